@@ -1,0 +1,1 @@
+"""Speed, memory and quality beside peers. Run ``python -m benchmarks --help``."""

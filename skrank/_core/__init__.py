@@ -1,0 +1,1 @@
+"""What the families share: row blocks, threads, kernels, columns by name and input checks."""

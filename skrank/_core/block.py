@@ -1,0 +1,136 @@
+"""A block of rows in the one form that kernels read."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from skrank._core.jit import frozen, kernel
+
+_KERNEL_DTYPES = tuple(map(np.dtype, ("float32", "float64", "int32", "int64")))
+
+
+class Block(NamedTuple):
+    """Rows in CSR form, as read-only arrays that are often views of the caller's.
+
+    Indices are in range and distinct within a row. They may be unsorted, and zeros may be stored.
+    """
+
+    data: np.ndarray  # float32, float64, int32 or int64
+    indices: np.ndarray  # int32
+    indptr: np.ndarray  # int64, from 0
+    n_columns: int
+    is_sorted: bool
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.indptr) - 1
+
+    def to_scipy(self) -> sparse.csr_array:
+        """Wrap the arrays without a copy. They stay read-only."""
+        indptr = self.indptr.astype(np.int32) if self.indptr[-1] < 2**31 else self.indptr
+        return sparse.csr_array(
+            (self.data, self.indices, indptr), shape=(self.n_rows, self.n_columns)
+        )
+
+
+def kernel_dtype(dtype: Any) -> np.dtype:
+    """Return the dtype in which kernels read values of `dtype`."""
+    dtype = np.dtype(dtype).newbyteorder("=")
+    if dtype in _KERNEL_DTYPES:
+        return dtype
+    if dtype.kind not in "biuf":
+        raise ValueError(f"X has dtype {dtype}, but must hold real numbers.")
+    return np.dtype(np.float32 if dtype.itemsize <= 2 else np.float64)
+
+
+def as_block(rows: Any) -> Block:
+    """Check a dense array or a sparse matrix, and return it as a block."""
+    if not sparse.issparse(rows):
+        return _dense_block(np.asarray(rows))
+    rows = rows.tocsr()
+    return compressed_block(rows.data, rows.indices, rows.indptr, rows.shape[1])
+
+
+def compressed_block(
+    data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, n_columns: int
+) -> Block:
+    """Check the rows that `indptr`, or a slice of it, points to. Duplicates are summed."""
+    first, last = int(indptr[0]), int(indptr[-1])
+    if first < 0 or last > min(len(data), len(indices)) or (indptr[1:] < indptr[:-1]).any():
+        raise ValueError("The sparse matrix X is corrupt: indptr does not fit its data. Rebuild X.")
+    indptr = frozen(indptr - first, np.int64)
+    indices = frozen(indices[first:last])
+    lowest, highest, n_descents = _survey_indices(indices, indptr)
+    if lowest < 0 or highest >= max(n_columns, 1):
+        raise ValueError(
+            f"The sparse matrix X is corrupt: it stores index {lowest if lowest < 0 else highest} "
+            f"on an axis of length {n_columns}. Rebuild X with the right shape."
+        )
+    data = frozen(data[first:last], kernel_dtype(data.dtype))
+    block = Block(data, frozen(indices, np.int32), indptr, n_columns, n_descents == 0)
+    if block.is_sorted or not _has_duplicates(block.indices, indptr, np.full(n_columns, -1)):
+        return block
+    merged = block.to_scipy().copy()
+    merged.sum_duplicates()
+    return as_block(merged)
+
+
+def _dense_block(rows: np.ndarray) -> Block:
+    rows = frozen(rows, kernel_dtype(rows.dtype))
+    size = _count_nonzeros(rows.reshape(-1))
+    data, indices = np.empty(size + 1, rows.dtype), np.empty(size + 1, np.int32)
+    indptr = np.zeros(len(rows) + 1, np.int64)
+    _compress(rows, data, indices, indptr)
+    return Block(frozen(data[:size]), frozen(indices[:size]), frozen(indptr), rows.shape[1], True)
+
+
+@kernel
+def _survey_indices(indices: np.ndarray, indptr: np.ndarray) -> tuple[int, int, int]:
+    """Return the extreme indices, and how often an index fails to rise within its row."""
+    if len(indices) == 0:
+        return 0, 0, 0
+    lowest = highest = indices[0]
+    n_descents = 0
+    later = indices[1:]
+    for entry in range(len(later)):
+        lowest = later[entry] if later[entry] < lowest else lowest
+        highest = later[entry] if later[entry] > highest else highest
+        n_descents += later[entry] <= indices[entry]
+    for row in range(len(indptr) - 1):
+        start = indptr[row]
+        if 0 < start < indptr[row + 1]:
+            n_descents -= indices[start] <= indices[start - 1]
+    return lowest, highest, n_descents
+
+
+@kernel
+def _has_duplicates(indices: np.ndarray, indptr: np.ndarray, last_row: np.ndarray) -> bool:
+    """Tell whether a row stores a column twice. `last_row` holds -1 for each column."""
+    for row in range(len(indptr) - 1):
+        for entry in range(indptr[row], indptr[row + 1]):
+            if last_row[indices[entry]] == row:
+                return True
+            last_row[indices[entry]] = row
+    return False
+
+
+@kernel
+def _count_nonzeros(values: np.ndarray) -> int:
+    count = 0
+    for entry in range(len(values)):
+        count += values[entry] != 0
+    return count
+
+
+@kernel
+def _compress(rows: np.ndarray, data: np.ndarray, indices: np.ndarray, indptr: np.ndarray) -> None:
+    """Write the non-zeros of `rows` without branching; the outputs have one spare place."""
+    size = np.uint64(0)
+    for row in range(rows.shape[0]):
+        for column in range(rows.shape[1]):
+            value = rows[row, column]
+            data[size] = value
+            indices[size] = column
+            size += np.uint64(value != 0)
+        indptr[row + 1] = size

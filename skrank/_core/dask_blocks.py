@@ -1,0 +1,66 @@
+"""The chunks of a Dask array as row blocks, run on the active scheduler."""
+
+from collections.abc import Callable, Iterator
+from functools import reduce
+from typing import Any
+
+import dask
+import numpy as np
+
+from skrank._core.block import Block, as_block
+from skrank._core.row_blocks import RowBlocks, add_summaries
+
+_FAN_IN = 4
+
+
+class DaskBlocks(RowBlocks):
+    """Functions travel to the chunks, and only their results come back."""
+
+    def __init__(self, X: Any, n_jobs: int | None, verbose: bool) -> None:
+        super().__init__(X, np.cumsum([0, *X.chunks[0]]), n_jobs, verbose)
+        self._chunks = X.to_delayed().ravel()
+
+    def block(self, index: int) -> Block:
+        return as_block(self._chunks[index].compute())
+
+    def map(self, function: Callable[..., Any], *by_row: Any, **shared: Any) -> Iterator[Any]:
+        return iter(compute(self._tasks(function, by_row, shared), self.verbose))
+
+    def sum(self, function: Callable[..., Any], *by_row: Any, **shared: Any) -> Any:
+        tasks = self._tasks(function, by_row, shared)
+        while len(tasks) > 1:
+            tasks = [
+                dask.delayed(_add)(*tasks[start : start + _FAN_IN])
+                for start in range(0, len(tasks), _FAN_IN)
+            ]
+        return compute(tasks, self.verbose)[0]
+
+    def _tasks(
+        self, function: Callable[..., Any], by_row: tuple[Any, ...], shared: dict[str, Any]
+    ) -> list[Any]:
+        call = dask.delayed(_Call(function, shared), traverse=False)  # One copy for all chunks.
+        return [
+            dask.delayed(_run)(call, chunk, *self._slices(index, by_row))
+            for index, chunk in enumerate(self._chunks)
+        ]
+
+
+def compute(tasks: list[Any], verbose: bool) -> list[Any]:
+    """Run `tasks` on the active scheduler."""
+    return list(dask.compute(*tasks))
+
+
+class _Call:
+    """A function with its shared arguments, which Dask must not look into."""
+
+    def __init__(self, function: Callable[..., Any], shared: dict[str, Any]) -> None:
+        self.function = function
+        self.shared = shared
+
+
+def _run(call: _Call, chunk: Any, *slices: Any) -> Any:
+    return call.function(as_block(chunk), *slices, **call.shared)
+
+
+def _add(*summaries: Any) -> Any:
+    return reduce(add_summaries, summaries)

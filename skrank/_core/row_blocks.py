@@ -1,0 +1,122 @@
+"""A matrix as a sequence of row blocks, wherever it lives.
+
+A method is a function of one block that returns a small summary. `RowBlocks` supplies the blocks,
+runs the function and adds the summaries, in an order that does not depend on the threads.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from skrank._core.block import Block, as_block, compressed_block
+from skrank._core.matrix import is_dask, is_lazy
+from skrank._core.progress import progress
+from skrank._core.threads import map_threads
+
+BLOCK_ENTRIES = 2**22
+
+
+def row_blocks(
+    X: Any, *, n_jobs: int | None = None, verbose: bool = False, entries: int = BLOCK_ENTRIES
+) -> "RowBlocks":
+    """Cut a validated matrix into blocks of about `entries` stored values.
+
+    A Dask array keeps its own chunks. CSC is converted to CSR, so a method that can work on
+    columns should pass ``X.T`` instead.
+    """
+    if is_dask(X):
+        from skrank._core.dask_blocks import DaskBlocks
+
+        return DaskBlocks(X, n_jobs, verbose)
+    if sparse.issparse(X) and X.format == "csc":
+        for _ in row_blocks(X.T, n_jobs=n_jobs).map(len):  # scipy converts without checking.
+            pass
+        X = X.tocsr()
+    return RowBlocks(X, _even_bounds(X, entries), n_jobs, verbose)
+
+
+class RowBlocks:
+    """The blocks of an array, a CSR matrix or a file-backed matrix, run on threads.
+
+    Block i holds rows ``bounds[i]:bounds[i + 1]``. `is_lazy` says that each pass reads from disk
+    or runs on a cluster: passes are dear, and a function may run twice or in another process, so
+    it must return its results and not write to its arguments.
+    """
+
+    def __init__(self, X: Any, bounds: np.ndarray, n_jobs: int | None, verbose: bool) -> None:
+        self.matrix = X
+        self.shape: tuple[int, int] = (int(bounds[-1]), X.shape[1])
+        self.bounds = bounds
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.is_lazy = is_lazy(X)
+        self._views: dict[int, Block] = {}
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    def block(self, index: int) -> Block:
+        """Read one block here."""
+        if index in self._views:
+            return self._views[index]
+        X, start, stop = self.matrix, int(self.bounds[index]), int(self.bounds[index + 1])
+        if not sparse.issparse(X):
+            return as_block(X[start:stop])
+        block = compressed_block(X.data, X.indices, X.indptr[start : stop + 1], X.shape[1])
+        if np.may_share_memory(block.data, X.data) and np.may_share_memory(
+            block.indices, X.indices
+        ):
+            self._views[index] = block  # Checked once; keeping a view costs nothing.
+        return block
+
+    def map(self, function: Callable[..., Any], *by_row: Any, **shared: Any) -> Iterator[Any]:
+        """Yield ``function(block, *slices, **shared)`` in order, with `by_row` cut like X."""
+
+        def run(index: int) -> Any:
+            return function(self.block(index), *self._slices(index, by_row), **shared)
+
+        results = map_threads(run, range(len(self)), self.n_jobs)
+        return iter(progress(results, "Reading rows", self.verbose, len(self)))
+
+    def sum(self, function: Callable[..., Any], *by_row: Any, **shared: Any) -> Any:
+        """Add up what `map` yields. See `add_summaries`."""
+        return reduce(add_summaries, self.map(function, *by_row, **shared))
+
+    def take(self, rows: np.ndarray) -> sparse.csr_array:
+        """Bring the given rows, in rising order, into memory. This costs up to one pass."""
+        chosen = np.zeros(self.shape[0], dtype=bool)
+        chosen[rows] = True
+        return sparse.vstack(list(self.map(_chosen_rows, chosen)), format="csr")
+
+    def _slices(self, index: int, by_row: tuple[Any, ...]) -> list[Any]:
+        return [values[self.bounds[index] : self.bounds[index + 1]] for values in by_row]
+
+
+def add_summaries(first: Any, second: Any) -> Any:
+    """Add two summaries: anything with ``+``, or tuples of those, field by field."""
+    if not isinstance(first, tuple):
+        return first + second
+    fields = map(add_summaries, first, second)
+    return getattr(first, "_make", tuple)(fields)
+
+
+def _chosen_rows(block: Block, chosen: np.ndarray) -> sparse.csr_array:
+    return block.to_scipy()[np.flatnonzero(chosen)]
+
+
+def _even_bounds(X: Any, entries: int) -> np.ndarray:
+    """Return row boundaries that give each block about the same number of stored values."""
+    n_rows, n_columns = X.shape
+    indptr = (
+        X.indptr if sparse.issparse(X) else X.group["indptr"][:] if hasattr(X, "group") else None
+    )
+    size = n_rows * n_columns if indptr is None else int(indptr[-1])
+    if size <= entries:
+        return np.array([0, n_rows])
+    n_blocks = 2 * -(-size // (2 * entries))  # An even number keeps two threads equally busy.
+    shares = np.arange(1, n_blocks) / n_blocks
+    cuts = shares * n_rows if indptr is None else np.searchsorted(indptr, shares * size)
+    return np.unique(np.concatenate([[0], cuts, [n_rows]]).astype(np.int64))

@@ -1,0 +1,27 @@
+import os
+from functools import cache
+from pathlib import Path
+
+import matplotlib
+import pytest
+
+matplotlib.use("Agg")
+
+DATA = Path(os.environ.get("SKRANK_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    """The folder of real data. Without it a test is skipped, or fails if the data is required."""
+    if not DATA.is_dir():
+        stop = pytest.fail if os.environ.get("SKRANK_REQUIRE_DATA") else pytest.skip
+        stop(f"no real data in {DATA}; set SKRANK_DATA")
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def real_counts(data_folder):
+    """Load a count set by name, as an AnnData that tests share and must not change."""
+    import anndata
+
+    return cache(lambda name: anndata.read_h5ad(data_folder / f"{name}.h5ad"))
