@@ -17,7 +17,7 @@ class Block(NamedTuple):
     """
 
     data: np.ndarray  # float32, float64, int32 or int64
-    indices: np.ndarray  # int32
+    indices: np.ndarray  # int32 or int64
     indptr: np.ndarray  # int64, from 0
     n_columns: int
     is_sorted: bool
@@ -28,7 +28,7 @@ class Block(NamedTuple):
 
     def to_scipy(self) -> sparse.csr_array:
         """Wrap the arrays without a copy. They stay read-only."""
-        indptr = self.indptr.astype(np.int32) if self.indptr[-1] < 2**31 else self.indptr
+        indptr = self.indptr.astype(self.indices.dtype) if self.indptr[-1] < 2**31 else self.indptr
         return sparse.csr_array(
             (self.data, self.indices, indptr), shape=(self.n_rows, self.n_columns)
         )
@@ -57,8 +57,7 @@ def compressed_block(
 ) -> Block:
     """Check the rows that `indptr`, or a slice of it, points to. Duplicates are summed."""
     first, last = int(indptr[0]), int(indptr[-1])
-    if first < 0 or last > min(len(data), len(indices)) or (indptr[1:] < indptr[:-1]).any():
-        raise ValueError("The sparse matrix X is corrupt: indptr does not fit its data. Rebuild X.")
+    check_indptr(indptr, min(len(data), len(indices)))
     indptr = frozen(indptr - first, np.int64)
     indices = frozen(indices[first:last])
     lowest, highest, n_descents = _survey_indices(indices, indptr)
@@ -68,12 +67,18 @@ def compressed_block(
             f"on an axis of length {n_columns}. Rebuild X with the right shape."
         )
     data = frozen(data[first:last], kernel_dtype(data.dtype))
-    block = Block(data, frozen(indices, np.int32), indptr, n_columns, n_descents == 0)
+    block = Block(data, indices, indptr, n_columns, n_descents == 0)
     if block.is_sorted or not _has_duplicates(block.indices, indptr, np.full(n_columns, -1)):
         return block
     merged = block.to_scipy().copy()
     merged.sum_duplicates()
     return as_block(merged)
+
+
+def check_indptr(indptr: np.ndarray, n_stored: int) -> None:
+    """Require row pointers that rise and stay within the stored values."""
+    if indptr[0] < 0 or indptr[-1] > n_stored or (indptr[1:] < indptr[:-1]).any():
+        raise ValueError("The sparse matrix X is corrupt: indptr does not fit its data. Rebuild X.")
 
 
 def _dense_block(rows: np.ndarray) -> Block:

@@ -35,6 +35,9 @@ class DaskBlocks(RowBlocks):
             ]
         return compute(tasks, self.verbose)[0]
 
+    def _read(self, pieces: list[Any]) -> list[Block]:
+        return super()._read(compute(pieces, verbose=False))
+
     def _tasks(
         self, function: Callable[..., Any], by_row: tuple[Any, ...], shared: dict[str, Any]
     ) -> list[Any]:

@@ -32,10 +32,14 @@ def row_blocks(
 
         return DaskBlocks(X, n_jobs, verbose)
     if sparse.issparse(X) and X.format == "csc":
-        for _ in row_blocks(X.T, n_jobs=n_jobs).map(len):  # scipy converts without checking.
-            pass
+        check_indices(X, n_jobs)
         X = X.tocsr()
     return RowBlocks(X, _even_bounds(X, entries), n_jobs, verbose)
+
+
+def check_indices(X: Any, n_jobs: int | None) -> None:
+    """Check a CSR or CSC matrix before scipy, which trusts its indices, gets to work on it."""
+    list(row_blocks(X.T if X.format == "csc" else X, n_jobs=n_jobs).map(len))
 
 
 class RowBlocks:
@@ -90,6 +94,16 @@ class RowBlocks:
         chosen = np.zeros(self.shape[0], dtype=bool)
         chosen[rows] = True
         return sparse.vstack(list(self.map(_chosen_rows, chosen)), format="csr")
+
+    def peek(self) -> list[Block]:
+        """Read about a thousand rows from places spread over the matrix, without a pass."""
+        n_places = 4 if self.is_lazy else 16
+        length = max(1, min(1024, self.shape[0] // 16) // n_places)
+        starts = np.linspace(0, self.shape[0] - length, n_places).astype(int).tolist()
+        return self._read([self.matrix[start : start + length] for start in starts])
+
+    def _read(self, pieces: list[Any]) -> list[Block]:
+        return [as_block(piece) for piece in pieces]
 
     def _slices(self, index: int, by_row: tuple[Any, ...]) -> list[Any]:
         return [values[self.bounds[index] : self.bounds[index + 1]] for values in by_row]
