@@ -1,0 +1,104 @@
+"""The adversary's problem, and the plan that answers it."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+# A cost found as |a|² + |b|² - 2⟨a, b⟩ is rounding noise below this share of |a|².
+ROUNDING = 1e-14
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Move mass from row to row, keeping its label, so as to raise the loss the most.
+
+    Attributes
+    ----------
+    points : ndarray of shape (n_rows, n_dimensions)
+        A move costs its mass times the squared distance between the two points.
+    loss : ndarray of shape (n_rows, n_classes)
+        What a unit of mass with each label loses at each row.
+    mass : ndarray of shape (n_rows, n_classes)
+        The mass that starts at each row with each label.
+    shards : list of slice
+        Runs of rows that cover all rows. Mass stays within its shard.
+    budget : float
+        The largest total cost.
+    max_gain : float
+        The adversary also stops once the total loss has risen by this much.
+    class_weight : ndarray of shape (n_classes,), optional
+        How each label's gain counts towards `max_gain`.
+    """
+
+    points: np.ndarray
+    loss: np.ndarray
+    mass: np.ndarray
+    shards: list[slice]
+    budget: float
+    max_gain: float = np.inf
+    class_weight: np.ndarray | None = None
+
+    def counted(self, gain: np.ndarray, label: np.ndarray) -> np.ndarray:
+        """Return the gains as they count towards `max_gain`."""
+        return gain if self.class_weight is None else gain * self.class_weight[label]
+
+    def allows(self, cost: float, gain: float) -> bool:
+        """Whether a plan with this total cost and counted gain is within both limits."""
+        return cost <= self.budget and gain <= self.max_gain
+
+    def affordable_share(
+        self, cost: float, gain: float, spent: float = 0.0, gained: float = 0.0
+    ) -> float:
+        """Return how much of a further `cost` and `gain` fits within both limits, from 0 to 1."""
+        room = [(self.budget - spent, cost), (self.max_gain - gained, gain)]
+        return max(0.0, min([1.0] + [left / wanted for left, wanted in room if wanted > 0]))
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Where the mass goes.
+
+    Attributes
+    ----------
+    source, destination, label, mass : ndarray of shape (n_moves,)
+        The moves, including those from a row to itself. An entropic plan is dense, so it lists
+        only each source's likeliest destination.
+    arrivals : ndarray of shape (n_rows, n_classes)
+        The mass that ends at each row with each label.
+    cost : float
+        The total cost.
+    price : float
+        The loss that one more unit of budget would gain: the dual variable.
+    """
+
+    source: np.ndarray
+    destination: np.ndarray
+    label: np.ndarray
+    mass: np.ndarray
+    arrivals: np.ndarray
+    cost: float
+    price: float
+
+
+def plan_of_moves(
+    problem: Problem,
+    source: np.ndarray,
+    destination: np.ndarray,
+    label: np.ndarray,
+    mass: np.ndarray,
+    cost: float,
+    price: float,
+) -> Plan:
+    """Drop the empty moves and add up the rest."""
+    used = np.flatnonzero(mass > 0)
+    source, destination, label, mass = source[used], destination[used], label[used], mass[used]
+    n_rows, n_classes = problem.mass.shape
+    arrivals = np.bincount(destination * n_classes + label, mass, n_rows * n_classes)
+    return Plan(source, destination, label, mass, arrivals.reshape(n_rows, n_classes), cost, price)
+
+
+def equal_runs(n_items: int, largest: int | None) -> list[slice]:
+    """Cut ``range(n_items)`` into the fewest equal runs of at most `largest` items."""
+    n_runs = 1 if largest is None else max(1, -(-n_items // largest))
+    return [slice(*ends) for ends in pairwise(n_items * i // n_runs for i in range(n_runs + 1))]
