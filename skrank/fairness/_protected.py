@@ -1,0 +1,172 @@
+"""Which columns are protected: those that the user names, and their copies."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.compose import make_column_selector
+
+from skrank._core.columns import resolve_columns
+from skrank.fairness._column import frame_columns
+from skrank.fairness._table import Table, column_names
+
+_SPREAD_ROWS = 128
+_WITNESS_LEVELS = 1024
+_SLAB_VALUES = 2**22
+
+
+@dataclass(frozen=True)
+class Protected:
+    """Positions of columns: `named` in the user's order, and their `copies`, sorted."""
+
+    named: np.ndarray
+    copies: np.ndarray
+
+    @property
+    def all(self) -> np.ndarray:
+        """Both together, sorted."""
+        return np.union1d(self.named, self.copies)
+
+
+def find_protected(protected: Any, X: Any, table: Table) -> Protected:
+    """Resolve `protected` against the raw X, and find the copies in its `table`.
+
+    To leave out rows of zero weight, pass ``table.take(weights > 0)``.
+    """
+    named = named_columns(protected, X)
+    return Protected(named, find_copies(table, named))
+
+
+def named_columns(wanted: Any, X: Any, role: str = "protected column") -> np.ndarray:
+    """Return the positions of None, one column, a list, a mask, or ``callable(X)``'s columns."""
+    names = column_names(X)
+    n_columns = X.shape[1] if hasattr(X, "shape") else np.shape(X)[1]
+    if isinstance(wanted, pd.DataFrame) or (
+        isinstance(wanted, pd.Series | np.ndarray) and len(wanted) > n_columns
+    ):
+        raise ValueError(
+            f"Each {role} is given by its name or position, not by its values. Make the "
+            "attribute a column of X, so that it follows its rows through every split."
+        )
+    if callable(wanted):
+        wanted = _select(wanted, X, names)
+        if not len(resolve_columns(wanted, names, n_columns, role)):
+            raise ValueError(f"The callable chose no {role}. Check it against X's columns.")
+    return resolve_columns(wanted, names, n_columns, role)
+
+
+def _select(selector: Any, X: Any, names: tuple[str, ...] | None) -> Any:
+    if not isinstance(selector, make_column_selector):
+        return selector(X)
+    if isinstance(X, pd.DataFrame):  # It returns labels, even where they are integers.
+        return X.columns.isin(selector(X))
+    if names is None:
+        raise ValueError(
+            "make_column_selector needs a DataFrame. In a Pipeline, call "
+            'set_output(transform="pandas") to keep the names.'
+        )
+    return selector(pd.DataFrame(dict(zip(names, frame_columns(X[:1]) or (), strict=True))))
+
+
+def find_copies(table: Table, named: np.ndarray) -> np.ndarray:
+    """Return the other columns that only repeat the `named` ones.
+
+    A copy relabels a named column one to one, or marks one of its levels, as a one-hot column
+    does, or is an affine function of the named numbers, as a complement or a change of unit is.
+    """
+    others = np.delete(np.arange(table.shape[1]), named)
+    if not len(named) or not len(others):
+        return others[:0]
+    witnesses = table.take(witness_rows(table, named))
+    return copies_among(table, named, suspects_among(witnesses, named, others))
+
+
+def witness_rows(table: Table, named: np.ndarray) -> np.ndarray:
+    """Choose a few rows that clear most columns, but in which no copy is constant."""
+    n_rows = table.shape[0]
+    if n_rows <= 4 * _SPREAD_ROWS:
+        return np.arange(n_rows)
+    rows = [np.linspace(0, n_rows - 1, _SPREAD_ROWS).astype(np.intp)]
+    for position in named:
+        values = pd.Series(table.column(position), dtype=np.float64)
+        rows.append(np.flatnonzero(~values.duplicated().to_numpy())[:_WITNESS_LEVELS])
+    return np.unique(np.concatenate(rows))
+
+
+def suspects_among(witnesses: Table, named: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Return the `others` that could be copies, judging by the witness rows alone."""
+    return copies_among(witnesses, named, others, conclusive=False)
+
+
+def copies_among(
+    table: Table, named: np.ndarray, candidates: np.ndarray, conclusive: bool = True
+) -> np.ndarray:
+    """Return the `candidates` that are copies in every row of `table`."""
+    if not len(candidates):
+        return candidates
+    sources = table.matrix(named)
+    is_category = table.schema.is_category
+    step = max(1, _SLAB_VALUES // table.shape[0])
+    found = []
+    for start in range(0, len(candidates), step):
+        slab = candidates[start : start + step]
+        values = table.matrix(slab)
+        is_copy = _is_affine(sources[:, ~is_category[named]], values) & ~is_category[slab]
+        for source in sources.T:
+            relabels, n_levels = _relabels(source, values)
+            # Where levels hardly repeat, any column of distinct values would pass.
+            if relabels.any() and (not conclusive or _levels_repeat(table, n_levels)):
+                is_copy |= relabels
+        found.append(slab[is_copy])
+    return np.concatenate(found)
+
+
+def _is_affine(sources: np.ndarray, values: np.ndarray) -> np.ndarray:
+    complete = ~np.isnan(sources).any(axis=1)
+    if not sources.shape[1] or complete.sum() < sources.shape[1] + 2:
+        return np.zeros(values.shape[1], dtype=bool)
+    if not complete.all():
+        sources, values = sources[complete], values[complete]
+    with np.errstate(all="ignore"):
+        sources, values = (_unit_columns(each) for each in (sources, values))
+        basis, spread, _ = np.linalg.svd(np.nan_to_num(sources), full_matrices=False)
+        explained = np.square(basis[:, spread > 1e-6].T @ values).sum(axis=0)
+    return explained > 1 - 1e-10
+
+
+def _unit_columns(values: np.ndarray) -> np.ndarray:
+    centred = values - values[0]  # Exact for a constant, which then becomes NaN.
+    centred -= centred.mean(axis=0)
+    centred /= np.sqrt(np.einsum("ij,ij->j", centred, centred))
+    return centred
+
+
+def _relabels(source: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, int]:
+    """Which columns have one value per level of `source`, all distinct or all but one the same?"""
+    order = np.argsort(source)[: np.count_nonzero(~np.isnan(source))]
+    starts = np.flatnonzero(np.diff(source[order], prepend=np.nan))
+    if len(starts) < 2:
+        return np.zeros(values.shape[1], dtype=bool), len(starts)
+    values = values[order]
+    low = np.fmin.reduceat(values, starts)
+    follows = ~(low < np.fmax.reduceat(values, starts)).any(axis=0)
+    if follows.any():
+        follows &= np.isnan(values).mean(axis=0) < 0.5
+        by_level = np.sort(low, axis=0)
+        steps = by_level[1:] > by_level[:-1]
+        one_hot = (steps.sum(axis=0) == 1) & (steps[0] | steps[-1])
+        follows &= steps.all(axis=0) | one_hot
+    return follows, len(starts)
+
+
+def _levels_repeat(table: Table, n_levels: int) -> bool:
+    """Tell whether there are at least twice as many distinct rows as levels."""
+    if n_levels == 2:  # Any function of two values is affine in them.
+        return table.shape[0] > 2
+    weights = np.random.default_rng(0).random(table.shape[1])
+    if table.is_sparse:
+        keys = table.array @ weights
+    else:
+        keys = sum(np.nan_to_num(table.column(j)) * weight for j, weight in enumerate(weights))
+    return len(pd.unique(keys)) >= 2 * n_levels

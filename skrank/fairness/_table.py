@@ -1,0 +1,248 @@
+"""The one way that this family reads a raw table.
+
+Every column is a number (bools and nullable dtypes too), a time (seconds since 1970 in UTC, or
+the seconds of a duration) or a category (text, a ``category`` dtype, any other object). A
+category is read as the position of its level among the sorted levels seen in fit. Every marker
+of a missing value is read as NaN, and so is a level that was not seen in fit.
+
+An estimator calls ``table = validate_table(self, X)`` in fit and keeps ``table.schema``; later it
+calls ``validate_table(self, X, schema)``.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
+
+from skrank.fairness._column import (
+    Kind,
+    as_array,
+    as_codes,
+    as_column,
+    as_numbers,
+    column_kind,
+    factorize,
+    float_codes,
+    frame_columns,
+)
+
+Positions = Sequence[int] | np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    """What fit saw, as plain data. Fitted estimators pickle it, so its fields are fixed.
+
+    `names` is None unless every column has a string name. `levels` maps the position of each
+    category to an object array of its sorted levels.
+    """
+
+    names: tuple[str, ...] | None
+    kinds: tuple[Kind, ...]
+    levels: dict[int, np.ndarray]
+
+    @property
+    def is_category(self) -> np.ndarray:
+        """One bool per column."""
+        mask = np.zeros(len(self.kinds), dtype=bool)
+        mask[list(self.levels)] = True
+        return mask
+
+    def name(self, position: int) -> str:
+        """The column's name, or scikit-learn's ``x0``, ``x1``, ... if it has none."""
+        return f"x{position}" if self.names is None else self.names[position]
+
+
+class Table:
+    """Typed columns, which may share memory with the caller's data: never write to them.
+
+    Attributes
+    ----------
+    schema : Schema
+    shape : (n_rows, n_columns)
+    array : ndarray, CSR matrix or None
+        The whole table, if it came as one numeric array, one sparse matrix, or a DataFrame of
+        one float dtype. It is not copied, so it may have any numeric dtype and layout.
+    """
+
+    def __init__(self, schema: Schema, data: Any) -> None:
+        self.schema = schema
+        self.array = None if isinstance(data, list) else data
+        self._columns = data
+        self.shape: tuple[int, int] = (
+            (len(data[0]), len(data)) if self.array is None else data.shape
+        )
+
+    @property
+    def is_sparse(self) -> bool:
+        return sparse.issparse(self.array)
+
+    def column(self, position: int) -> np.ndarray:
+        """One column, dense, in whichever bool, integer or float dtype it has."""
+        if self.array is None:
+            return self._columns[position]
+        if self.is_sparse:
+            return self.array[:, [position]].toarray().ravel()
+        return self.array[:, position]
+
+    def matrix(self, columns: Positions | None = None, dtype: Any = np.float64) -> np.ndarray:
+        """The `columns` (default: all) as a dense float array, in either layout.
+
+        All the columns of an array that already has `dtype` are that array, not a copy. Sparse
+        columns are made dense, so check `is_sparse` first and use `array` if the table is wide.
+        """
+        try:
+            with np.errstate(over="raise"):
+                if self.array is not None:
+                    part = self.array if columns is None else self.array[:, columns]
+                    return np.asarray(part.toarray() if self.is_sparse else part, dtype=dtype)
+                chosen = self._columns if columns is None else [self._columns[j] for j in columns]
+                matrix = np.empty((self.shape[0], len(chosen)), dtype=dtype, order="F")
+                for place, values in enumerate(chosen):
+                    matrix[:, place] = values
+                return matrix
+        except FloatingPointError:
+            raise ValueError(
+                f"X has a value too large for {np.dtype(dtype)}. Rescale that column."
+            ) from None
+
+    def take(self, rows: Any) -> "Table":
+        """The table of some rows: a slice, positions or a mask."""
+        if self.array is None:
+            return Table(self.schema, [values[rows] for values in self._columns])
+        return Table(self.schema, self.array[rows])
+
+
+def validate_table(
+    estimator: Any, X: Any, schema: Schema | None = None, *, check_finite: bool = True
+) -> Table:
+    """Read X for an estimator: in fit without `schema`, and afterwards with the one from fit.
+
+    Sets or checks ``n_features_in_`` and ``feature_names_in_``.
+    """
+    if not hasattr(X, "columns"):
+        X = _check_matrix(X, estimator)
+    validate_data(estimator, X, reset=schema is None, skip_check_array=True)
+    return _read(X, schema, check_finite)
+
+
+def read_table(X: Any, schema: Schema | None = None) -> Table:
+    """Read X where there is no estimator to check its column names against."""
+    X = X if hasattr(X, "columns") else _check_matrix(X, None)
+    if schema is not None and X.shape[1] != len(schema.kinds):
+        raise ValueError(f"X has {X.shape[1]} columns, but {len(schema.kinds)} were seen in fit.")
+    return _read(X, schema, True)
+
+
+def column_names(X: Any) -> tuple[str, ...] | None:
+    """The names of a DataFrame's columns, if all are strings."""
+    names = list(getattr(X, "column_names" if hasattr(X, "num_rows") else "columns", ()))
+    return tuple(map(str, names)) if names and all(isinstance(n, str) for n in names) else None
+
+
+def raw_column(X: Any, position: int) -> Any:
+    """One column of any table, as a NumPy or pandas array, without reading the others."""
+    if isinstance(X, pd.DataFrame):
+        return as_column(X.iloc[:, position])
+    if sparse.issparse(X):
+        return X.tocsr()[:, [position]].toarray().ravel()
+    names = column_names(X)
+    return as_column(X[names[position]]) if names else as_array(X)[:, position]
+
+
+def _check_matrix(X: Any, estimator: Any) -> Any:
+    if sparse.issparse(X):
+        if X.format in ("csr", "csc"):  # scipy trusts these indices. The twin shares the arrays.
+            type(X)((X.data, X.indices, X.indptr), shape=X.shape).check_format()
+    else:
+        X = as_array(X)
+        usable = X.dtype.kind in "biuf" or X.dtype == object
+        if usable and X.ndim == 2 and X.size:
+            return X
+    return check_array(
+        X,
+        accept_sparse="csr",
+        dtype=None,
+        ensure_all_finite=False,
+        estimator=estimator,
+        input_name="X",
+    )
+
+
+def _read(X: Any, schema: Schema | None, check_finite: bool) -> Table:
+    if not hasattr(X, "shape"):
+        raise TypeError(f"X is a {type(X).__name__}, which has no rows yet. Collect it first.")
+    if 0 in X.shape:
+        raise ValueError(f"X has shape {X.shape}; at least 1 sample and 1 feature are required.")
+    names = column_names(X)
+    array = _one_array(X)
+    if array is not None and (schema is None or set(schema.kinds) == {"number"}):
+        table = Table(schema or Schema(names, ("number",) * X.shape[1], {}), array)
+    else:
+        table = _read_columns(X, names, schema)
+    if check_finite:
+        refuse_infinity(table)
+    return table
+
+
+def _one_array(X: Any) -> Any:
+    if isinstance(X, pd.DataFrame):
+        dtypes = set(X.dtypes)
+        is_float = dtypes in ({np.dtype("float64")}, {np.dtype("float32")})
+        return X.to_numpy() if is_float else None
+    if sparse.issparse(X):
+        return X if X.has_canonical_format else X.tocoo().tocsr()
+    return X if isinstance(X, np.ndarray) and X.dtype.kind in "biuf" else None
+
+
+def _read_columns(X: Any, names: tuple[str, ...] | None, schema: Schema | None) -> Table:
+    if sparse.issparse(X):
+        raise ValueError("X had categories or times in fit, so it cannot be sparse now.")
+    raw = list(X.T) if isinstance(X, np.ndarray) else frame_columns(X)
+    if raw is None:
+        raise TypeError(f"X must be an array or a DataFrame in memory; got {type(X).__name__}.")
+    labels: Sequence[Any] = names or range(len(raw))
+    kinds = schema.kinds if schema else tuple(map(column_kind, raw, labels))
+    levels = schema.levels if schema else {}
+    columns = []
+    for position, (values, kind, label) in enumerate(zip(raw, kinds, labels, strict=True)):
+        if kind != "category":
+            columns.append(as_numbers(values, kind, label))
+        elif schema:
+            columns.append(as_codes(values, levels[position], label))
+        else:
+            codes, levels[position] = factorize(values, label)
+            columns.append(float_codes(codes))
+    return Table(schema or Schema(names, kinds, levels), columns)
+
+
+def refuse_infinity(table: Table) -> None:
+    """Raise, naming the column, if the table holds an infinity."""
+    if table.array is not None:
+        values = table.array.data if table.is_sparse else table.array
+        if not _has_infinity(values):
+            return
+        if table.is_sparse:
+            _raise_infinity(table, table.array.indices[np.isinf(values).argmax()])
+    for position, kind in enumerate(table.schema.kinds):
+        if kind == "number" and _has_infinity(table.column(position)):
+            _raise_infinity(table, position)
+
+
+def _has_infinity(values: np.ndarray) -> bool:
+    if values.dtype.kind != "f" or not values.size:
+        return False
+    step = max(1, 2**20 * len(values) // values.size)  # Bounds the mask's memory.
+    return any(np.isinf(values[i : i + step]).any() for i in range(0, len(values), step))
+
+
+def _raise_infinity(table: Table, position: int) -> None:
+    raise ValueError(
+        f"Input X contains infinity, in column {table.schema.name(position)!r}. "
+        "Replace it with a finite value, or with NaN for missing."
+    )
