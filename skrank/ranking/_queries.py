@@ -1,0 +1,79 @@
+"""Tables whose rows belong to queries."""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from skrank._core.checks import check_vector
+from skrank._core.columns import resolve_columns
+from skrank.ranking._ranks import bottom_rank, midranks, run_lengths
+
+
+def split_query(X: Any, query: Any) -> tuple[np.ndarray, Any]:
+    """Return each row's query as a code from 0, and X without that column."""
+    if sparse.issparse(X):
+        raise TypeError(
+            "Sparse X is not supported: a zero could be the best rank or none. "
+            "Pass a dense table with NaN for unranked items."
+        )
+    if isinstance(X, pd.DataFrame):
+        position = _position(query, list(X.columns), X.shape[1])
+        column, rest = X.iloc[:, position], X.iloc[:, np.arange(X.shape[1]) != position]
+    elif nw.dependencies.is_into_dataframe(X):
+        frame = nw.from_native(X, eager_only=True)
+        name = frame.columns[_position(query, frame.columns, frame.shape[1])]
+        column, rest = frame[name].to_numpy(), frame.drop(name).to_native()
+    else:
+        X = np.asarray(X, dtype=getattr(X, "dtype", object))  # A list may mix names and numbers.
+        if X.ndim != 2:
+            raise ValueError(f"X must be 2-D, items by rankers; got {X.ndim}-D. Reshape your data.")
+        position = _position(query, None, X.shape[1])
+        column, rest = X[:, position], np.delete(X, position, axis=1)
+    return pd.factorize(check_vector(column, f"query column {query!r}"))[0], rest
+
+
+def _position(query: Any, names: list[Any] | None, n_columns: int) -> int:
+    positions = resolve_columns(query, names, n_columns, "query column")
+    if len(positions) != 1:
+        raise ValueError(f"query must pick one column of X; {query!r} picks {len(positions)}.")
+    return int(positions[0])
+
+
+def sort_within(values: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    """Return the order of the rows by query, then by rising value."""
+    order = np.argsort(values)
+    # NumPy sorts narrow integers by radix, several times faster than lexsort.
+    narrow = queries.astype(np.min_scalar_type(queries.max(initial=0)))
+    return order[np.argsort(narrow[order], kind="stable")]
+
+
+def ranks_within(values: np.ndarray, queries: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Return midranks within each query, whose numbers of rows are `sizes`. NaN ties last."""
+    rows = np.flatnonzero(~np.isnan(values))
+    rows = rows[sort_within(values[rows], queries[rows])]
+    sorted_queries = queries[rows]
+    n_ranked = np.bincount(sorted_queries, minlength=len(sizes))
+    n_before = np.cumsum(n_ranked) - n_ranked
+    ranks = bottom_rank(n_ranked, sizes)[queries]
+    ranks[rows] = midranks(run_lengths(sorted_queries, values[rows])) - n_before[sorted_queries]
+    return ranks
+
+
+def check_relevance(y: Any, n_rows: int) -> np.ndarray:
+    """Return one finite number per row."""
+    labels = check_vector(y, "y", n_rows)
+    if (
+        isinstance(labels, pd.Categorical)
+        and labels.ordered
+        and labels.categories.dtype.kind == "O"
+    ):
+        labels = labels.codes
+    try:
+        return check_vector(np.asarray(labels, dtype=np.float64), "y")
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"y must hold finite numbers, larger for more relevant items: {error}"
+        ) from None

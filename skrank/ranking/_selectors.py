@@ -1,0 +1,123 @@
+"""Read the order of the features off any fitted scikit-learn selector."""
+
+from itertools import pairwise
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+from sklearn.feature_selection import RFE, SelectFromModel, VarianceThreshold
+from sklearn.pipeline import Pipeline
+
+from skrank.ranking._ranks import Ranking
+
+
+def steps_of(estimator: Any) -> list[Any]:
+    """Return the steps that act on columns, through nested pipelines. Resamplers act on rows."""
+    if isinstance(estimator, Pipeline):
+        return [step for _, inner in estimator.steps for step in steps_of(inner)]
+    is_idle = estimator in (None, "passthrough") or hasattr(estimator, "fit_resample")
+    return [] if is_idle else [estimator]
+
+
+def check_selector(estimator: Any) -> None:
+    """Require a selector, or a pipeline that ends in one."""
+    steps = steps_of(estimator)
+    if not steps or not hasattr(steps[-1], "get_support"):
+        raise TypeError(
+            "estimator must be a feature selector, or a Pipeline that ends in one; got "
+            f"{estimator!r}. Wrap a model in SelectFromModel or RFE."
+        )
+
+
+def read_selector(estimator: Any, n_features: int) -> tuple[Ranking, np.ndarray]:
+    """Return a fitted selector's ranking of the input columns, and those that it selects.
+
+    Ties stay ties: breaking them by position would make any two fits seem to agree. Features
+    that tie for last, like a lasso's zeros, are left unranked.
+    """
+    steps = steps_of(estimator)
+    selector = steps[-1]
+    support = selector.get_support()
+    badness = _badness(selector, support)
+    if np.isnan(badness).all():
+        raise ValueError("The selector gave no feature a score. Does y have one class only there?")
+    is_last = badness == badness.max()  # None is, if some are unranked already.
+    if is_last.sum() > 1:
+        badness[is_last] = np.nan
+
+    sources = np.arange(n_features)
+    for step, following in pairwise(steps):
+        sources = sources[_sources(step, len(sources))]
+        if len(sources) != getattr(following, "n_features_in_", len(sources)):
+            raise ValueError(_untraceable(step))
+    # A column that became several features, as by one-hot encoding, is as good as its best one.
+    by_column = np.full(n_features, np.nan)
+    np.fmin.at(by_column, sources, badness)
+    return Ranking.from_values(by_column), np.unique(sources[support])
+
+
+def _badness(selector: Any, support: np.ndarray) -> np.ndarray:
+    """Return a new array with a value per feature: smaller is better, and NaN is unranked."""
+    if isinstance(selector, RFE):
+        badness = selector.ranking_.astype(float)
+        badness[support] = -_importances(selector)  # RFE gives all of these rank 1.
+        return badness
+    if isinstance(selector, SelectFromModel):
+        return -_importances(selector)
+    if isinstance(selector, VarianceThreshold):
+        return -selector.variances_.astype(float)
+    scores = np.asarray(getattr(selector, "scores_", ()))
+    if np.shape(getattr(selector, "ranking_", ())) == support.shape:
+        badness = np.array(selector.ranking_, dtype=float)
+        if scores.shape[1:] == support.shape:
+            # A feature that scores 0 for every class owes its rank to its position alone.
+            badness[~scores.any(axis=0) & ~support] = np.nan
+        return badness
+    if scores.shape == support.shape:
+        return -scores.astype(float)
+    return np.where(support, 0.0, 1.0)
+
+
+def _importances(selector: RFE | SelectFromModel) -> np.ndarray:
+    model, getter = selector.estimator_, selector.importance_getter
+    if getter == "auto":
+        getter = "coef_" if hasattr(model, "coef_") else "feature_importances_"
+    weights = (attrgetter(getter) if isinstance(getter, str) else getter)(model)
+    weights = weights.toarray() if hasattr(weights, "toarray") else np.asarray(weights, float)
+    return np.linalg.norm(np.atleast_2d(weights), getattr(selector, "norm_order", 2), axis=0)
+
+
+def _sources(step: Any, n_inputs: int) -> np.ndarray:
+    """Return the input column from which each of a step's outputs comes."""
+    if hasattr(step, "get_support"):
+        return step.get_support(indices=True)
+    if not hasattr(step, "get_feature_names_out"):
+        return np.arange(n_inputs)
+    names = getattr(step, "feature_names_in_", [f"x{index}" for index in range(n_inputs)])
+    position = {name: index for index, name in enumerate(names)}
+    outputs = step.get_feature_names_out(names)
+    try:
+        return np.array([_source(name, position) for name in outputs], dtype=np.intp)
+    except KeyError:
+        raise ValueError(_untraceable(step)) from None
+
+
+def _source(name: str, position: dict[str, int]) -> int:
+    """Find the input behind an output's name, such as "city" behind "encode__city_Paris"."""
+    if name in position:
+        return position[name]
+    parts = name.split("__")
+    for start in range(len(parts)):
+        stem = "__".join(parts[start:]).removeprefix("missingindicator_")
+        while stem:
+            if stem in position:
+                return position[stem]
+            stem = stem.rpartition("_")[0]
+    raise KeyError(name)
+
+
+def _untraceable(step: Any) -> str:
+    return (
+        f"The features that {type(step).__name__} makes cannot each be traced to one column of X. "
+        "Apply that step to X first, and pass the steps after it as the estimator."
+    )
