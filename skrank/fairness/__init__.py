@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from skrank.fairness._gaps import GroupGaps, group_gaps
     from skrank.fairness._projector import FairProjector
     from skrank.fairness._reweighing import reweighing_weights
-    from skrank.fairness._ruv import RUVDebiaser
+    from skrank.fairness._ruv.estimator import RUVDebiaser
     from skrank.fairness._sampler import ReweighingSampler
     from skrank.fairness._scorers import (
         make_consistency_scorer,
@@ -41,7 +41,7 @@ _HOME = {
     "BuDROClassifier": "_budro",
     "FairProjector": "_projector",
     "GroupGaps": "_gaps",
-    "RUVDebiaser": "_ruv",
+    "RUVDebiaser": "_ruv.estimator",
     "ReweighingSampler": "_sampler",
     "TradeoffDisplay": "_tradeoff_display",
     "audit": "_audit",

@@ -38,7 +38,7 @@ def as_column(values: Any) -> Any:
 def as_array(values: Any) -> np.ndarray:
     """Convert to NumPy without turning numbers beside text, NaN or masked entries into data."""
     if np.ma.isMaskedArray(values):
-        return np.where(np.ma.getmaskarray(values), None, values.data)
+        return np.where(np.ma.getmaskarray(values), np.array(None), values.data)
     array = np.asarray(values)
     return np.asarray(values, dtype=object) if array.dtype.kind in "US" else array
 

@@ -8,11 +8,10 @@ import pandas as pd
 from sklearn.compose import make_column_selector
 
 from skrank._core.columns import resolve_columns
-from skrank.fairness._column import frame_columns
+from skrank.fairness._column import as_array, frame_columns
 from skrank.fairness._table import Table, column_names
 
-_SPREAD_ROWS = 128
-_WITNESS_LEVELS = 1024
+_WITNESS_ROWS = 512
 _SLAB_VALUES = 2**22
 
 
@@ -41,7 +40,7 @@ def find_protected(protected: Any, X: Any, table: Table) -> Protected:
 def named_columns(wanted: Any, X: Any, role: str = "protected column") -> np.ndarray:
     """Return the positions of None, one column, a list, a mask, or ``callable(X)``'s columns."""
     names = column_names(X)
-    n_columns = X.shape[1] if hasattr(X, "shape") else np.shape(X)[1]
+    n_columns = (X if hasattr(X, "shape") else as_array(X)).shape[1]
     if isinstance(wanted, pd.DataFrame) or (
         isinstance(wanted, pd.Series | np.ndarray) and len(wanted) > n_columns
     ):
@@ -78,31 +77,26 @@ def find_copies(table: Table, named: np.ndarray) -> np.ndarray:
     others = np.delete(np.arange(table.shape[1]), named)
     if not len(named) or not len(others):
         return others[:0]
-    witnesses = table.take(witness_rows(table, named))
-    return copies_among(table, named, suspects_among(witnesses, named, others))
+    if table.shape[0] > _WITNESS_ROWS:
+        others = copies_among(witnesses(table, named), named, others, conclusive=False)
+    return copies_among(table, named, others)
 
 
-def witness_rows(table: Table, named: np.ndarray) -> np.ndarray:
+def witnesses(table: Table, named: np.ndarray) -> Table:
     """Choose a few rows that clear most columns, but in which no copy is constant."""
-    n_rows = table.shape[0]
-    if n_rows <= 4 * _SPREAD_ROWS:
-        return np.arange(n_rows)
-    rows = [np.linspace(0, n_rows - 1, _SPREAD_ROWS).astype(np.intp)]
+    rows = [np.linspace(0, table.shape[0] - 1, 128).astype(np.intp)]
     for position in named:
-        values = pd.Series(table.column(position), dtype=np.float64)
-        rows.append(np.flatnonzero(~values.duplicated().to_numpy())[:_WITNESS_LEVELS])
-    return np.unique(np.concatenate(rows))
-
-
-def suspects_among(witnesses: Table, named: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Return the `others` that could be copies, judging by the witness rows alone."""
-    return copies_among(witnesses, named, others, conclusive=False)
+        codes = pd.factorize(table.column(position), use_na_sentinel=False)[0]
+        is_new = np.diff(np.maximum.accumulate(codes), prepend=-1) > 0  # Codes count up.
+        firsts, repeats = np.flatnonzero(is_new), np.flatnonzero(~is_new)[:_WITNESS_ROWS]
+        rows += [firsts[:_WITNESS_ROWS], repeats, firsts[codes[repeats]]]
+    return table.take(np.unique(np.concatenate(rows)))
 
 
 def copies_among(
     table: Table, named: np.ndarray, candidates: np.ndarray, conclusive: bool = True
 ) -> np.ndarray:
-    """Return the `candidates` that are copies in every row of `table`."""
+    """Return the `candidates` that are copies, or if not `conclusive`, that may be."""
     if not len(candidates):
         return candidates
     sources = table.matrix(named)
@@ -116,7 +110,8 @@ def copies_among(
         for source in sources.T:
             relabels, n_levels = _relabels(source, values)
             # Where levels hardly repeat, any column of distinct values would pass.
-            if relabels.any() and (not conclusive or _levels_repeat(table, n_levels)):
+            enough = 2 * n_levels if conclusive else n_levels + 1
+            if relabels.any() and (n_levels == 2 or _has_distinct_rows(table, enough)):
                 is_copy |= relabels
         found.append(slab[is_copy])
     return np.concatenate(found)
@@ -146,7 +141,7 @@ def _relabels(source: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, int]:
     """Which columns have one value per level of `source`, all distinct or all but one the same?"""
     order = np.argsort(source)[: np.count_nonzero(~np.isnan(source))]
     starts = np.flatnonzero(np.diff(source[order], prepend=np.nan))
-    if len(starts) < 2:
+    if not 2 <= len(starts) < len(order):
         return np.zeros(values.shape[1], dtype=bool), len(starts)
     values = values[order]
     low = np.fmin.reduceat(values, starts)
@@ -157,16 +152,21 @@ def _relabels(source: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, int]:
         steps = by_level[1:] > by_level[:-1]
         one_hot = (steps.sum(axis=0) == 1) & (steps[0] | steps[-1])
         follows &= steps.all(axis=0) | one_hot
-    return follows, len(starts)
+    return np.asarray(follows), len(starts)
 
 
-def _levels_repeat(table: Table, n_levels: int) -> bool:
-    """Tell whether there are at least twice as many distinct rows as levels."""
-    if n_levels == 2:  # Any function of two values is affine in them.
-        return table.shape[0] > 2
-    weights = np.random.default_rng(0).random(table.shape[1])
+def _has_distinct_rows(table: Table, enough: int) -> bool:
+    if table.shape[0] > 8 * enough and _has_distinct_rows(table.take(slice(8 * enough)), enough):
+        return True
+    return table.shape[0] >= enough and len(pd.unique(row_keys(table))) >= enough
+
+
+def row_keys(table: Table) -> np.ndarray:
+    """Return one number per row that tells different rows apart."""
+    weights = np.random.default_rng(0).random(table.shape[1]) / table.shape[1]
     if table.is_sparse:
-        keys = table.array @ weights
-    else:
-        keys = sum(np.nan_to_num(table.column(j)) * weight for j, weight in enumerate(weights))
-    return len(pd.unique(keys)) >= 2 * n_levels
+        return table.array @ weights
+    keys = np.zeros(table.shape[0])
+    for position, weight in enumerate(weights):
+        keys += np.nan_to_num(table.column(position)) * weight
+    return keys

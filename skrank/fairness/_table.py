@@ -19,6 +19,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
+from skrank._core.matrix import is_lazy
 from skrank.fairness._column import (
     Kind,
     as_array,
@@ -72,7 +73,7 @@ class Table:
 
     def __init__(self, schema: Schema, data: Any) -> None:
         self.schema = schema
-        self.array = None if isinstance(data, list) else data
+        self.array: Any = None if isinstance(data, list) else data
         self._columns = data
         self.shape: tuple[int, int] = (
             (len(data[0]), len(data)) if self.array is None else data.shape
@@ -125,15 +126,14 @@ def validate_table(
 
     Sets or checks ``n_features_in_`` and ``feature_names_in_``.
     """
-    if not hasattr(X, "columns"):
-        X = _check_matrix(X, estimator)
+    X = _check_container(X, estimator)
     validate_data(estimator, X, reset=schema is None, skip_check_array=True)
     return _read(X, schema, check_finite)
 
 
 def read_table(X: Any, schema: Schema | None = None) -> Table:
     """Read X where there is no estimator to check its column names against."""
-    X = X if hasattr(X, "columns") else _check_matrix(X, None)
+    X = _check_container(X, None)
     if schema is not None and X.shape[1] != len(schema.kinds):
         raise ValueError(f"X has {X.shape[1]} columns, but {len(schema.kinds)} were seen in fit.")
     return _read(X, schema, True)
@@ -155,7 +155,14 @@ def raw_column(X: Any, position: int) -> Any:
     return as_column(X[names[position]]) if names else as_array(X)[:, position]
 
 
-def _check_matrix(X: Any, estimator: Any) -> Any:
+def _check_container(X: Any, estimator: Any) -> Any:
+    if is_lazy(X) or hasattr(type(X), "collect") or hasattr(type(X), "compute"):
+        raise TypeError(
+            f"X is a lazy {type(X).__name__}, which would be loaded whole. If it fits in memory, "
+            "load it first."
+        )
+    if hasattr(X, "columns"):
+        return X
     if sparse.issparse(X):
         if X.format in ("csr", "csc"):  # scipy trusts these indices. The twin shares the arrays.
             type(X)((X.data, X.indices, X.indptr), shape=X.shape).check_format()
@@ -175,8 +182,6 @@ def _check_matrix(X: Any, estimator: Any) -> Any:
 
 
 def _read(X: Any, schema: Schema | None, check_finite: bool) -> Table:
-    if not hasattr(X, "shape"):
-        raise TypeError(f"X is a {type(X).__name__}, which has no rows yet. Collect it first.")
     if 0 in X.shape:
         raise ValueError(f"X has shape {X.shape}; at least 1 sample and 1 feature are required.")
     names = column_names(X)
@@ -228,10 +233,10 @@ def refuse_infinity(table: Table) -> None:
         if not _has_infinity(values):
             return
         if table.is_sparse:
-            _raise_infinity(table, table.array.indices[np.isinf(values).argmax()])
+            raise infinity_error(table.schema, table.array.indices[np.isinf(values).argmax()])
     for position, kind in enumerate(table.schema.kinds):
         if kind == "number" and _has_infinity(table.column(position)):
-            _raise_infinity(table, position)
+            raise infinity_error(table.schema, position)
 
 
 def _has_infinity(values: np.ndarray) -> bool:
@@ -241,8 +246,8 @@ def _has_infinity(values: np.ndarray) -> bool:
     return any(np.isinf(values[i : i + step]).any() for i in range(0, len(values), step))
 
 
-def _raise_infinity(table: Table, position: int) -> None:
-    raise ValueError(
-        f"Input X contains infinity, in column {table.schema.name(position)!r}. "
+def infinity_error(schema: Schema, position: int) -> ValueError:
+    return ValueError(
+        f"Input X contains infinity, in column {schema.name(position)!r}. "
         "Replace it with a finite value, or with NaN for missing."
     )
