@@ -1,0 +1,1 @@
+"""The parts of BuDROClassifier: the adversary, the rounds, calibration and the trees."""

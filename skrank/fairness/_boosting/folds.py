@@ -1,0 +1,38 @@
+"""Hold out part of the mass of merged rows."""
+
+import numpy as np
+
+_FEW_ROWS = 256
+
+
+def deal(mass: np.ndarray, shares: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+    """Return disjoint parts of `mass` (rows × labels), of about these `shares`, to hold out.
+
+    No part takes all of a class.
+    """
+    if _rows_repeat(mass):
+        units = np.where(mass > 0, np.clip(np.rint(mass), 1, 2**40), 0).astype(np.int64)
+        dealt = rng.multinomial(units, [*shares, max(0.0, 1 - shares.sum())])
+        parts = [mass * (dealt[..., i] / np.maximum(units, 1)) for i in range(len(shares))]
+    else:
+        part = np.searchsorted(np.cumsum(shares), _spread_within_class(mass.argmax(axis=1)))
+        parts = [mass * (part == i)[:, None] for i in range(len(shares))]
+    return [held * (held < mass).any(axis=0) for held in parts]
+
+
+def _rows_repeat(mass: np.ndarray) -> bool:
+    """Tell counts from weights.
+
+    If the population repeats its rows, new rows will often be known ones, so a row's copies are
+    dealt one by one. Otherwise a heavy row is only important, and splitting it would leak.
+    """
+    conflicting = np.count_nonzero(mass, axis=1) > 1
+    return conflicting.mean() > 0.01 or len(mass) <= min(_FEW_ROWS, mass.sum() / 10)
+
+
+def _spread_within_class(labels: np.ndarray) -> np.ndarray:
+    """Space each class's rows evenly from 0 to 1. The rows are already in random order."""
+    counts = np.bincount(labels)
+    rank = np.empty(len(labels))
+    rank[np.argsort(labels, kind="stable")] = np.arange(len(labels))
+    return (rank - (np.cumsum(counts) - counts)[labels] + 0.5) / counts[labels]

@@ -1,0 +1,361 @@
+"""BuDROClassifier: gradient-boosted trees that give similar people similar outcomes."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from skrank._core.threads import serial_blas
+from skrank.fairness._boosting import settings, training
+from skrank.fairness._boosting.adversary import AUTO_GAIN, Rules, automatic_epsilon, check_work
+from skrank.fairness._boosting.fair_space import fit_fair_space
+from skrank.fairness._boosting.rounds import Recipe, Sample, boost, probability_and_loss
+from skrank.fairness._boosting.trees import Trees, View, finish, is_wide_and_sparse, xgboost_threads
+from skrank.fairness._distinct_rows import merge_rows, read_weighted
+from skrank.fairness._groups import read_classes
+from skrank.fairness._projector import FairProjector, check_points_fit
+from skrank.fairness._protected import find_protected
+from skrank.fairness._table import Table, validate_table
+from skrank.fairness._transport.solvers import Options
+
+
+class BuDROClassifier(ClassifierMixin, BaseEstimator):
+    """XGBoost, trained so that people who are close in a fair metric get similar outcomes.
+
+    Before each round an adversary moves training rows onto other training rows, keeping their
+    labels, so as to raise the loss. The next trees are fitted to the moved data (Vargo, 2020).
+    X is taken as it comes: text, categories, times and missing values need no preparation.
+
+    Parameters
+    ----------
+    protected : column, list of columns or callable, default=None
+        By name or position; binary, many-valued or continuous. Copies of them are protected too.
+        With None, this is plain robust boosting.
+    epsilon : "auto" or float, default="auto"
+        The adversary's budget: the mean squared fair distance that rows may move. "auto" is 0.025
+        of the mean between two rows, and also stops the adversary once it has taken 0.3 of the
+        model's lead over a constant prediction. A number has no such guard.
+    fair_metric : transformer, default=None
+        Euclidean distance between its outputs is the fair distance. None is a
+        :class:`FairProjector`; one that names no protected columns takes this model's.
+    solver : {"dual", "dual_sgd", "entropic", "entropic_sgd"}, default="dual"
+        "dual" is exact, and the fastest on a CPU.
+    shard_size : int or None, default=1024
+        Rows move within fixed random shards of at most this many distinct rows. None is the whole
+        data, whose time is quadratic.
+    plan_rate : float, default=0.1
+        How much of the moving average of the plans is renewed per round. With 1, each round
+        solves every shard and uses that plan alone.
+    temperature : float, default=0.01
+        The weight of the entropy in the entropic solvers.
+    reweigh : float, default=0.0
+        The power to which :func:`reweighing_weights` are raised before they multiply the sample
+        weights. It narrows the gaps between groups; 0 is off.
+    split_on_protected : bool, default=False
+        Whether trees may use the protected columns. If not, those never change a prediction.
+    class_weight : None, "balanced" or dict, default=None
+        The class shares that `predict_proba` and `predict` assume: the training data's, equal
+        ones, or the training data's times these weights. The trees are the same in each case.
+    calibration : {"auto", "cv", "train", None}, default="auto"
+        The margins that probabilities are fitted to. "cv" takes held-out ones from up to four
+        more fits; "auto" does so unless there are too many rows for the trees to memorise.
+    early_stopping : bool, default=False
+        Whether to stop on the balanced log loss of `X_val`, or of an internal split without it.
+    validation_fraction : float, default=0.1
+        The size of that split.
+    n_iter_no_change : int, default=10
+        Stop after this many rounds without a new best, and keep the trees up to the best.
+    device : {"cpu", "cuda"}, default="cpu"
+        Where XGBoost and the solver train. "cuda" needs CuPy. Prediction is on the CPU.
+    random_state : int, RandomState or None, default=None
+        Draws the shards, splits and subsamples. None is 0, as in XGBoost.
+    n_estimators : int, default=100
+        Boosting rounds.
+    learning_rate, max_depth, min_child_weight, subsample, colsample_bytree, reg_lambda, reg_alpha
+        As in XGBoost, with the same defaults but for the learning rate.
+    monotone_constraints : dict or sequence of -1, 0 and 1, default=None
+        Columns in which the probability of ``classes_[1]`` may only fall or only rise.
+    xgb_params : dict, default=None
+        Other XGBoost parameters, such as ``gamma``, ``max_bin`` or ``interaction_constraints``.
+    n_jobs : int, default=None
+        Threads. None uses the available cores.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    protected_ : ndarray of int
+        Positions of the protected columns and their copies.
+    fair_metric_ : transformer
+        The fitted metric. Only a FairProjector is pickled, since others may hold training rows.
+    epsilon_, price_ : float
+        The budget, and the last round's price: the loss that a unit more of it would gain.
+    history_ : dict of ndarray
+        Per round: the balanced log ``loss`` that it starts from, the ``robust_loss`` after the
+        adversary's moves, their mean ``cost``, the ``price``, and any ``validation_loss``.
+    transport_plan_ : sparse array of shape (n_samples, n_samples)
+        The last plan. Entry (i, j) is how much of training row i's weight was moved onto row j.
+    n_estimators_ : int
+        The number of rounds kept.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Mean gain per split, as shares.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if X has column names.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from skrank import BuDROClassifier
+    >>> X = pd.DataFrame({"sex": ["f", "m"] * 50, "income": range(100)})
+    >>> y = ["refuse"] * 50 + ["approve"] * 50
+    >>> model = BuDROClassifier(protected="sex").fit(X, y)
+    >>> model.predict(pd.DataFrame({"sex": ["f", "m", "f"], "income": [80, 80, 20]})).tolist()
+    ['approve', 'approve', 'refuse']
+    """
+
+    def __init__(
+        self,
+        protected: Any = None,
+        *,
+        epsilon: float | str = "auto",
+        fair_metric: Any = None,
+        solver: str = "dual",
+        shard_size: int | None = 1024,
+        plan_rate: float = 0.1,
+        temperature: float = 0.01,
+        reweigh: float = 0.0,
+        split_on_protected: bool = False,
+        class_weight: Any = None,
+        calibration: str | None = "auto",
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
+        device: str = "cpu",
+        random_state: Any = None,
+        n_estimators: int = 100,
+        learning_rate: float = 0.04,
+        max_depth: int = 6,
+        min_child_weight: float = 1,
+        subsample: float = 1.0,
+        colsample_bytree: float = 1.0,
+        reg_lambda: float = 1.0,
+        reg_alpha: float = 0.0,
+        monotone_constraints: Any = None,
+        xgb_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.protected = protected
+        self.epsilon = epsilon
+        self.fair_metric = fair_metric
+        self.solver = solver
+        self.shard_size = shard_size
+        self.plan_rate = plan_rate
+        self.temperature = temperature
+        self.reweigh = reweigh
+        self.split_on_protected = split_on_protected
+        self.class_weight = class_weight
+        self.calibration = calibration
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.device = device
+        self.random_state = random_state
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.max_depth = max_depth
+        self.min_child_weight = min_child_weight
+        self.subsample = subsample
+        self.colsample_bytree = colsample_bytree
+        self.reg_lambda = reg_lambda
+        self.reg_alpha = reg_alpha
+        self.monotone_constraints = monotone_constraints
+        self.xgb_params = xgb_params
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, X_val: Any = None, y_val: Any = None
+    ) -> Self:
+        """Train the trees against the adversary, and calibrate them.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+            Labels of any one type.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The mass of each row. An integer weight is the same as repeating the row.
+        X_val, y_val : default=None
+            Rows whose loss is recorded each round, and on which `early_stopping` stops.
+        """
+        settings.check_parameters(self)
+        xp = settings.array_namespace(self.device)
+        X, table, weights, kept = read_weighted(self, X, sample_weight)
+        classes, labels = _read_labels(y, len(weights), kept)
+        protected = find_protected(self.protected, X, table)
+        seed = int(check_random_state(self.random_state or 0).randint(2**31 - 1))
+        rng = np.random.default_rng(seed)
+
+        rows = merge_rows(table, weights[kept], seed)
+        mass = training.mass_table(rows.inverse, labels, weights[kept], len(classes))
+        order = training.neutral_class_order(mass)
+        prior = settings.class_prior(self.class_weight, classes, mass.sum(axis=0))[order]
+        mass = np.ascontiguousarray(mass[:, order])
+        if self.reweigh:
+            mass = training.reweighed(mass, rows.table, protected.named, self.reweigh)
+        n_threads = xgboost_threads(self.n_jobs, len(mass) * table.shape[1])
+        params = settings.xgboost_parameters(self, rows.table.schema, order, seed, n_threads)
+        view = self._view(rows.table, protected.all, "monotone_constraints" in params)
+        self._check_work(*rows.table.shape)
+        validation = self._read_validation(X_val, y_val, view, classes[order])
+
+        with serial_blas():
+            metric, points = fit_fair_space(
+                self, X, classes[labels], weights[kept], rows, protected
+            )
+            self._check_work(*points.shape)
+            rules = self._rules(points, mass, Options(xp, self.n_jobs, self.temperature, rng))
+            matrix_options = {
+                "feature_types": view.feature_types,
+                "enable_categorical": True,
+                "max_bin": params.get("max_bin", 256),
+                "nthread": n_threads,
+            }
+            patience = self.n_iter_no_change if self.early_stopping else None
+            recipe = Recipe(
+                params, matrix_options, rules, self.n_estimators, patience, self.verbose
+            )
+            train = Sample(view.features(rows.table), mass, points)
+            if self.early_stopping and validation is None:
+                mass, validation = training.hold_out(train, self.validation_fraction, rng)
+                train = train.with_mass(mass)
+            boosted = boost(train, recipe, validation)
+            slope, offsets = training.calibrate(
+                self.calibration, boosted, train, recipe, view.schema, prior, rng
+            )
+
+        self._trees = Trees(finish(boosted.booster, slope, offsets, order), view)
+        self._moves = training.input_moves(
+            boosted.plans, mass, rows, np.argsort(order)[labels], weights, kept
+        )
+        self.classes_, self.protected_, self.fair_metric_ = classes, protected.all, metric
+        self.history_, self.n_estimators_ = boosted.history, boosted.booster.num_boosted_rounds()
+        self.epsilon_, self.price_ = rules.epsilon, float(boosted.history["price"][-1])
+        return self
+
+    def _view(self, table: Table, protected: np.ndarray, is_monotone: bool) -> View:
+        hidden = protected[:0] if self.split_on_protected else protected
+        if len(hidden) == table.shape[1]:
+            raise ValueError(
+                f"All of X's {len(hidden)} feature(s) are protected or copies of a protected "
+                "column, so the trees have nothing to split on. Add other columns."
+            )
+        is_sparse = not is_monotone and is_wide_and_sparse(table)
+        if not is_sparse:
+            check_points_fit(*table.shape, np.float32)
+        return View(table.schema, hidden, is_sparse)
+
+    def _check_work(self, n_rows: int, n_dimensions: int) -> None:
+        solving = self.solver, self.shard_size, self.plan_rate, self.device == "cuda"
+        check_work(n_rows, min(n_dimensions, 1024), self.n_estimators, *solving)
+
+    def _rules(self, points: np.ndarray, mass: np.ndarray, options: Options) -> Rules:
+        automatic = isinstance(self.epsilon, str)
+        epsilon = automatic_epsilon(points, mass.sum(axis=1)) if automatic else float(self.epsilon)
+        gain_share = AUTO_GAIN if automatic else None
+        return Rules(epsilon, gain_share, self.solver, self.shard_size, self.plan_rate, options)
+
+    def _read_validation(self, X: Any, y: Any, view: View, classes: np.ndarray) -> Sample | None:
+        if X is None and y is None:
+            return None
+        if X is None or y is None:
+            raise ValueError("X_val and y_val go together. Pass both, or neither.")
+        table = validate_table(self, X, view.schema)
+        found, labels = read_classes(y, "y_val", table.shape[0])
+        places = pd.Index(classes, dtype=object).get_indexer(pd.Index(found, dtype=object))
+        if places.min() < 0:
+            raise ValueError(
+                f"y_val has the label {found.tolist()[places.argmin()]!r}, which y does not. "
+                "Drop those rows."
+            )
+        mass = np.eye(len(classes))[places[labels]]
+        return Sample(view.features(table), mass, np.empty((len(mass), 0)))
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return the log-odds of ``classes_[1]``, or with more classes each one's logit."""
+        return self._fitted_trees().margins(self._read(X), self.n_jobs)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return calibrated probabilities, one column per class in `classes_`."""
+        return probability_and_loss(self.decision_function(X))[0]
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each row's likeliest class."""
+        margins = self.decision_function(X)
+        return self.classes_[(margins > 0).astype(int) if margins.ndim == 1 else margins.argmax(1)]
+
+    def predict_contributions(self, X: Any) -> np.ndarray:
+        """Return each column's SHAP value for each row, and last a baseline.
+
+        The shape is (n_samples, n_features + 1), or (n_samples, n_classes, n_features + 1) with
+        over two classes. The last axis adds up to :meth:`decision_function`.
+        """
+        return self._fitted_trees().contributions(self._read(X), self.n_jobs)
+
+    def get_booster(self) -> Any:
+        """Return a copy of the whole model, calibration included, as an ``xgboost.Booster``.
+
+        It takes the matrix that :meth:`booster_input` makes.
+        """
+        return self._fitted_trees().named_booster(self.n_jobs)
+
+    def booster_input(self, X: Any) -> Any:
+        """Return X as the trees read it: float32, with codes for levels and protected columns 0."""
+        return self._fitted_trees().view.features(self._read(X))
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        return self._fitted_trees().importances()
+
+    @property
+    def transport_plan_(self) -> Any:
+        self._fitted_trees()
+        return self._moves.matrix()
+
+    def _fitted_trees(self) -> Trees:
+        check_is_fitted(self, "classes_")
+        return self._trees
+
+    def _read(self, X: Any) -> Table:
+        return validate_table(self, X, self._trees.view.schema)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if type(state.get("fair_metric_")) is not FairProjector:
+            state.pop("fair_metric_", None)
+        return state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        return tags
+
+
+def _read_labels(y: Any, n_rows: int, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the classes of the `kept` rows, and those rows' positions among them."""
+    if y is None:
+        raise ValueError("BuDROClassifier requires y to be passed, but the target y is None.")
+    classes, labels = read_classes(y, "y", n_rows)
+    present, labels = np.unique(labels[kept], return_inverse=True)
+    if len(present) < 2:
+        raise ValueError(
+            f"y has only one class, {classes[present].tolist()[0]!r}, among the rows with any "
+            "weight. A classifier needs at least two."
+        )
+    return classes[present], labels
