@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import chain, count
 from numbers import Number, Real
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -103,15 +104,23 @@ def _parse(items: Any, name: str) -> _Parsed:
         items = list(items) if items.dtype.kind in "mM" else items.tolist()
     elif not isinstance(items, list):
         items = list(items)
-    types = set(map(type, items))
+    types = _types(items)
     if ranks is None and any(issubclass(kind, _TIE_TYPES) for kind in types):
         ties = [item if isinstance(item, _TIE_TYPES) else (item,) for item in items]
         ranks = midranks(np.fromiter(map(len, ties), np.intp))
         items = list(chain.from_iterable(ties))
-        types = set(map(type, items))
+        types = _types(items)
     if not all(issubclass(kind, str | int | np.integer) for kind in types):
         _check_names(items, name)
     return _Parsed(name, items, ranks, types)
+
+
+def _types(items: list) -> set[type]:
+    try:
+        "".join(items)  # The quickest proof of the usual case.
+    except TypeError:
+        return set(map(type, items))
+    return {str} if items else set()
 
 
 def _by_value(values: Mapping, name: str) -> tuple[list, np.ndarray]:
@@ -170,5 +179,9 @@ def _encode(lists: list[Any]) -> tuple[list[np.ndarray], np.ndarray]:
         codes, uniques = pd.factorize(np.concatenate(lists, dtype=np.int64))
         return np.split(codes, np.cumsum([len(items) for items in lists[:-1]], dtype=int)), uniques
     code_of: dict[Any, int] = defaultdict(count().__next__)
-    all_codes = [np.fromiter(map(code_of.__getitem__, each), np.intp, len(each)) for each in lists]
+    all_codes = []
+    for items in lists:
+        # itemgetter looks up fastest, but returns a tuple only for two keys or more.
+        found = itemgetter(*items)(code_of) if len(items) > 1 else [code_of[x] for x in items]
+        all_codes.append(np.fromiter(found, np.intp, len(items)))
     return all_codes, np.fromiter(code_of, object, len(code_of))

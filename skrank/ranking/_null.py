@@ -11,6 +11,7 @@ can only raise F. Every tilt thus bounds every p-value from above, and the least
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,7 @@ class _Law(NamedTuple):
     deficits: np.ndarray  # Rising, from 0.
     masses: np.ndarray
     n_lists: int
+    n_inherited: int = 0  # The law before, less its last point, is this many of its first points.
 
 
 def null_p_values(
@@ -56,7 +58,8 @@ def _laws(rankings: Sequence[Ranking], n_items: int, method: str) -> tuple[list[
         key = len(ranking), ties.tobytes()
         patterns[key] = ranking.ranks
         counts[key] += 1
-    laws, best_total = [], 0.0
+    laws: list[_Law] = []
+    best_total = 0.0
     for key, ranks in sorted(patterns.items()):
         masses = np.full(len(ranks), 1 / n_items)
         if len(ranks) < n_items:
@@ -64,7 +67,10 @@ def _laws(rankings: Sequence[Ranking], n_items: int, method: str) -> tuple[list[
             ranks = np.append(ranks, bottom_rank(len(ranks), n_items))
         merits = merit(ranks, n_items, method)
         if merits[0] > merits[-1]:
-            laws.append(_Law(merits[0] - merits, masses, counts[key]))
+            deficits = merits[0] - merits
+            head = laws[-1].deficits[:-1] if laws else deficits[:0]
+            inherited = len(head) if np.array_equal(head, deficits[:-1][: len(head)]) else 0
+            laws.append(_Law(deficits, masses, counts[key], inherited))
             best_total += counts[key] * merits[0]
     return laws, best_total
 
@@ -105,8 +111,10 @@ def _windows(laws: list[_Law], deficits: np.ndarray) -> Iterator[tuple[float, fl
         ]
         wraps[1][periods > high] = -np.inf
         is_clean = np.maximum(*wraps) < -_WRAP
-        yield tilt, 1.25 * periods[is_clean.argmax()]
-        targets = targets[: np.searchsorted(targets, low)]
+        period = 1.25 * periods[is_clean.argmax()]
+        yield tilt, period
+        # Deficits that are small beside the period need a finer lattice.
+        targets = targets[: np.searchsorted(targets, min(max(low, period / 100), high))]
 
 
 def _sketch(law: _Law) -> _Law:
@@ -114,7 +122,7 @@ def _sketch(law: _Law) -> _Law:
     size = len(law.masses)
     if size <= 128:
         return law
-    steps = np.geomspace(1, size, 48).astype(int)
+    steps = np.rint(size ** np.linspace(0, 1, 48)).astype(int)
     first_gap = np.searchsorted(law.deficits, 0, side="right")
     starts = np.unique(np.r_[steps - 1, size - steps, first_gap, 0 : size : size // 32])
     masses = np.add.reduceat(law.masses, starts)
@@ -127,21 +135,13 @@ def _log_bound(
     """Bound log F at `deficits` from above, on a lattice of `size` points per period."""
     step = period / size
     decay = tilt * step
-    # Dividing by this turns the tilted masses into their running sum.
-    spectrum = -1 / np.expm1(-decay - 2j * np.pi * fft.rfftfreq(size))
+    # The transform of a tilted running sum: multiplying by it turns masses into F.
+    spectrum = 1 / (np.exp(-decay) * _chords(size) - np.expm1(-decay))
     log_scale = 0.0
-    for law in laws:
-        # Split each mass between its two neighbours on the lattice, which keeps its mean.
-        visible = np.searchsorted(law.deficits, 700 / tilt)
-        places = law.deficits[:visible] / step
-        below = places.astype(np.int64)
-        masses = law.masses[:visible] * np.exp(-decay * below)
-        upper = masses * (places - below)
-        below &= size - 1
-        lattice = np.bincount(below, masses - upper, size)
-        lattice += np.roll(np.bincount(below, upper, size), 1) * np.exp(-decay)
+    for law, lattice in zip(laws, _lattices(laws, step, decay, size), strict=True):
         total = lattice.sum()
-        spectrum *= fft.rfft(lattice / total) ** law.n_lists
+        factor = fft.rfft(lattice / total)
+        spectrum *= factor**law.n_lists if law.n_lists > 1 else factor
         log_scale += law.n_lists * np.log(total)
     tilted = fft.irfft(spectrum, size)
 
@@ -154,3 +154,30 @@ def _log_bound(
     noise = 1e-14 * n_lists * tilted.max()
     values = np.abs(tilted[places.astype(np.int64) & (size - 1)]) + noise
     return np.log(values) + decay * places + log_scale + escaped
+
+
+def _lattices(laws: list[_Law], step: float, decay: float, size: int) -> Iterator[np.ndarray]:
+    """Yield each law's tilted masses, wrapped around the lattice."""
+    lattice = np.zeros(size)
+
+    def add(target: np.ndarray, deficits: np.ndarray, masses: np.ndarray) -> np.ndarray:
+        # Split each mass between its two neighbours, which keeps its mean.
+        places = deficits[: np.searchsorted(deficits, 700 * step / decay)] / step
+        below = places.astype(np.int64)
+        tilted = masses[: len(places)] * np.exp(-decay * below)
+        upper = tilted * (places - below)
+        np.add.at(target, below & (size - 1), tilted - upper)
+        np.add.at(target, (below + 1) & (size - 1), upper * np.exp(-decay))
+        return target
+
+    for law in laws:
+        if not law.n_inherited:
+            lattice[:] = 0
+        add(lattice, law.deficits[law.n_inherited : -1], law.masses[law.n_inherited : -1])
+        yield add(lattice.copy(), law.deficits[-1:], law.masses[-1:])
+
+
+@cache
+def _chords(size: int) -> np.ndarray:
+    """Return 1 - z for the roots of unity z of a real FFT."""
+    return -np.expm1(-2j * np.pi * fft.rfftfreq(size))
