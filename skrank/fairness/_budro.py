@@ -1,5 +1,6 @@
 """BuDROClassifier: gradient-boosted trees that give similar people similar outcomes."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,8 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from skrank._core.threads import serial_blas
 from skrank.fairness._boosting import settings, training
-from skrank.fairness._boosting.adversary import AUTO_GAIN, Rules, automatic_epsilon, check_work
+from skrank.fairness._boosting.adversary import Rules, automatic_epsilon, check_work
 from skrank.fairness._boosting.fair_space import fit_fair_space
+from skrank.fairness._boosting.pilot import choose_learning_rate
 from skrank.fairness._boosting.rounds import Recipe, Sample, boost, probability_and_loss
 from skrank.fairness._boosting.trees import Trees, View, finish, is_wide_and_sparse, xgboost_threads
 from skrank.fairness._distinct_rows import merge_rows, read_weighted
@@ -46,7 +48,7 @@ class BuDROClassifier(ClassifierMixin, BaseEstimator):
     shard_size : int or None, default=1024
         Rows move within fixed random shards of at most this many distinct rows. None is the whole
         data, whose time is quadratic.
-    plan_rate : float, default=0.1
+    plan_rate : float, default=0.05
         How much of the moving average of the plans is renewed per round. With 1, each round
         solves every shard and uses that plan alone.
     temperature : float, default=0.01
@@ -126,7 +128,7 @@ class BuDROClassifier(ClassifierMixin, BaseEstimator):
         fair_metric: Any = None,
         solver: str = "dual",
         shard_size: int | None = 1024,
-        plan_rate: float = 0.1,
+        plan_rate: float = 0.05,
         temperature: float = 0.01,
         reweigh: float = 0.0,
         split_on_protected: bool = False,
@@ -138,7 +140,7 @@ class BuDROClassifier(ClassifierMixin, BaseEstimator):
         device: str = "cpu",
         random_state: Any = None,
         n_estimators: int = 100,
-        learning_rate: float = 0.04,
+        learning_rate: float | str = "auto",
         max_depth: int = 6,
         min_child_weight: float = 1,
         subsample: float = 1.0,
@@ -229,12 +231,16 @@ class BuDROClassifier(ClassifierMixin, BaseEstimator):
             }
             patience = self.n_iter_no_change if self.early_stopping else None
             recipe = Recipe(
-                params, matrix_options, rules, self.n_estimators, patience, self.verbose
+                params, matrix_options, rules, 0.0, self.n_estimators, patience, self.verbose
             )
             train = Sample(view.features(rows.table), mass, points)
             if self.early_stopping and validation is None:
                 mass, validation = training.hold_out(train, self.validation_fraction, rng)
                 train = train.with_mass(mass)
+            rate = self.learning_rate
+            rate = choose_learning_rate(train, recipe, rng) if isinstance(rate, str) else rate
+            recipe = replace(recipe, learning_rate=rate)
+            self.learning_rate_ = rate
             boosted = boost(train, recipe, validation)
             slope, offsets = training.calibrate(
                 self.calibration, boosted, train, recipe, view.schema, prior, rng
@@ -268,8 +274,7 @@ class BuDROClassifier(ClassifierMixin, BaseEstimator):
     def _rules(self, points: np.ndarray, mass: np.ndarray, options: Options) -> Rules:
         automatic = isinstance(self.epsilon, str)
         epsilon = automatic_epsilon(points, mass.sum(axis=1)) if automatic else float(self.epsilon)
-        gain_share = AUTO_GAIN if automatic else None
-        return Rules(epsilon, gain_share, self.solver, self.shard_size, self.plan_rate, options)
+        return Rules(epsilon, automatic, self.solver, self.shard_size, self.plan_rate, options)
 
     def _read_validation(self, X: Any, y: Any, view: View, classes: np.ndarray) -> Sample | None:
         if X is None and y is None:

@@ -9,7 +9,8 @@ from skrank.fairness._transport.problem import Plan, Problem, equal_runs
 from skrank.fairness._transport.solvers import SOLVERS, Options
 
 AUTO_BUDGET = 0.025  # Of the mean cost between two rows.
-AUTO_GAIN = 0.3  # Of the model's advantage over a constant prediction.
+_OF_ADVANTAGE = 0.3  # The gain's cap, as a share of the model's lead over a constant prediction
+_OF_LOSS = ((0.04, 0.3), (0.2, 0.1))  # and of the loss that is left, at two learning rates.
 _MAX_WORK = 2e14  # About an hour of one core, in the units of `check_work`.
 _GPU_SPEEDUP = 100
 _PASSES = {"dual": 0.6, "dual_sgd": 1.2, "entropic": 25.0, "entropic_sgd": 4.0}
@@ -17,14 +18,19 @@ _PASSES = {"dual": 0.6, "dual_sgd": 1.2, "entropic": 25.0, "entropic_sgd": 4.0}
 
 @dataclass(frozen=True)
 class Rules:
-    """`epsilon` is per unit of mass, and `gain_share` is None for no cap on the gain."""
+    """What the adversary may do. `epsilon` is the budget per unit of mass.
+
+    If it `rests`, a few shards are solved no more often than many would be, so some rounds have
+    no plan of their own.
+    """
 
     epsilon: float
-    gain_share: float | None
+    caps_gain: bool
     solver: str
     shard_size: int | None
     plan_rate: float
     options: Options
+    rests: bool = False
 
 
 class Turn(NamedTuple):
@@ -38,41 +44,58 @@ class Turn(NamedTuple):
 class Adversary:
     """Keeps `arrivals`, a moving average of where the plans put each label's mass.
 
-    The shards form groups that take turns, since the average forgets a plan only slowly. Each
-    group has its share of the budget and its own price.
+    The average forgets a plan only slowly, so the shards form groups that take turns. Each group
+    has its share of the budget and its own price.
     """
 
-    def __init__(self, points: np.ndarray, mass: np.ndarray, rules: Rules) -> None:
+    def __init__(self, points: np.ndarray, mass: np.ndarray, rules: Rules, pace: float) -> None:
+        """`pace` is the learning rate of the trees."""
         self.points, self.mass, self.rules = points, mass, rules
         self.arrivals = mass.copy()
-        self.class_weight = balancing_weights(mass)
-        self.groups = shard_groups(len(mass), rules.shard_size, rules.plan_rate)
         self.plans: dict[int, Plan] = {}  # The latest of each group, by its first row.
-        self._rate = 1 - (1 - rules.plan_rate) ** len(self.groups)
-        self._n_turns, self._price = 0, 0.0
+        self._groups = shard_groups(len(mass), rules.shard_size, rules.plan_rate)
+        self._stride = _period(rules.plan_rate) // len(self._groups) if rules.rests else 1
+        self._rate = 1 - (1 - rules.plan_rate) ** (len(self._groups) * self._stride)
+        self._class_weight = balancing_weights(mass)
+        self._of_loss = np.interp(pace, *_OF_LOSS)
+        self._last = Turn(0.0, 0.0, 0.0)
 
-    def move(self, loss: np.ndarray, advantage: float) -> Turn:
-        """Answer a model with this `loss` per row and label, and this lead over a constant."""
-        shards = self.groups[self._n_turns % len(self.groups)]
-        self._n_turns += 1
+    def move(self, step: int, loss: np.ndarray, mean_loss: float) -> Turn:
+        """Answer a model with this `loss` per row and label, and this class-balanced mean of it."""
+        turn, wait = divmod(step, self._stride)
+        if wait != self._stride // 2:
+            return self._last
+        shards = self._groups[turn % len(self._groups)]
         rows = slice(shards[0].start, shards[-1].stop)
         mass, rules = self.mass[rows], self.rules
-        total, balanced_total = mass.sum(), (mass @ self.class_weight).sum()
-        cap = np.inf if rules.gain_share is None else rules.gain_share * max(advantage, 0.0)
+        total, balanced_total = mass.sum(), (mass @ self._class_weight).sum()
         problem = Problem(
             self.points[rows],
             loss[rows],
             mass,
             [slice(shard.start - rows.start, shard.stop - rows.start) for shard in shards],
             rules.epsilon * total,
-            cap * balanced_total,
-            self.class_weight,
+            self._max_gain(mean_loss) * balanced_total,
+            self._class_weight,
         )
-        plan = self.plans[rows.start] = SOLVERS[rules.solver](problem, self._price, rules.options)
-        self._price = plan.price
+        plan = SOLVERS[rules.solver](problem, self._last.price, rules.options)
+        self.plans[rows.start] = plan
         self.arrivals[rows] += self._rate * (plan.arrivals - self.arrivals[rows])
-        gain = (((plan.arrivals - mass) * loss[rows]) @ self.class_weight).sum()
-        return Turn(gain / balanced_total, plan.cost / total, plan.price)
+        gain = (((plan.arrivals - mass) * loss[rows]) @ self._class_weight).sum()
+        self._last = Turn(gain / balanced_total, plan.cost / total, plan.price)
+        return self._last
+
+    def _max_gain(self, mean_loss: float) -> float:
+        """Where moves are cheap, any budget lets the adversary erase the signal. This does not."""
+        if not self.rules.caps_gain:
+            return np.inf
+        advantage = max(np.log(np.count_nonzero(self._class_weight)) - mean_loss, 0.0)
+        return min(_OF_ADVANTAGE * advantage, self._of_loss * mean_loss)
+
+
+def _period(plan_rate: float) -> int:
+    """Rounds between a shard's turns, so that it has about two within the average's memory."""
+    return max(1, round(0.5 / plan_rate))
 
 
 def balancing_weights(mass: np.ndarray) -> np.ndarray:
@@ -83,9 +106,9 @@ def balancing_weights(mass: np.ndarray) -> np.ndarray:
 
 
 def shard_groups(n_rows: int, shard_size: int | None, plan_rate: float) -> list[list[slice]]:
-    """Group the shards so that each is solved about twice in the average's memory."""
+    """Return the shards that are solved together, for each turn in a cycle."""
     shards = equal_runs(n_rows, shard_size)
-    n_groups = min(len(shards), max(1, round(0.5 / plan_rate)))
+    n_groups = min(len(shards), _period(plan_rate))
     return [
         shards[len(shards) * i // n_groups : len(shards) * (i + 1) // n_groups]
         for i in range(n_groups)
@@ -110,7 +133,7 @@ def check_work(
     plan_rate: float,
     on_gpu: bool,
 ) -> None:
-    """Refuse large shards if they would take hours. Work is counted in floating-point operations."""
+    """Refuse large shards if they would take hours. Work is in floating-point operations."""
     groups = shard_groups(n_rows, shard_size, plan_rate)
     largest = groups[0][0].stop
     work = n_rounds * n_rows / len(groups) * largest * (2 * n_dimensions + 40) * _PASSES[solver]

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from skrank.fairness._boosting.adversary import balancing_weights
-from skrank.fairness._boosting.folds import deal
+from skrank.fairness._boosting.folds import deal, rows_repeat
 from skrank.fairness._boosting.rounds import Recipe, Sample, boost, probability_and_loss
 
 _N_FOLDS = 4
@@ -26,7 +26,7 @@ def effective_size(mass: np.ndarray) -> float:
 def can_memorise(train: Sample, recipe: Recipe) -> bool:
     """Whether the trees have so many leaves that their training margins may be overconfident."""
     depth = recipe.params["max_depth"] or 30
-    leaves = recipe.params["learning_rate"] * recipe.n_rounds * 2.0 ** min(depth, 30)
+    leaves = recipe.learning_rate * recipe.n_rounds * 2.0 ** min(depth, 30)
     width = max(1.0, train.points.shape[1] / 100)
     return effective_size(train.mass) < _ROWS_PER_LEAF * leaves * width
 
@@ -36,12 +36,14 @@ def held_out_margins(
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """Boost again without each fold, until enough rows have margins. Return those and the mass."""
     n_folds = int(np.ceil(_ENOUGH_HELD_OUT * _N_FOLDS / effective_size(train.mass)))
+    recipe = replace(
+        recipe, rules=recipe.rules and replace(recipe.rules, rests=True), patience=None
+    )
     margins, masses = [], []
     for held in deal(train.mass, np.full(min(n_folds, _N_FOLDS), 1 / _N_FOLDS), rng):
         if held.any():
             rest, fold = train.with_mass(train.mass - held), train.with_mass(held)
-            booster = boost(rest, replace(recipe, patience=None), None, "Calibrating").booster
-            booster.set_param("device", "cpu")
+            booster = boost(rest, recipe, None, "Calibrating").booster
             margins.append(booster.inplace_predict(fold.features, predict_type="margin"))
             masses.append(fold.mass)
     return margins, masses
@@ -64,7 +66,7 @@ def fit_calibration(
     if margins.ndim == 1:
         margins = np.column_stack([np.zeros(len(margins)), margins])
     margins, mass = margins[:, present], mass[:, present]
-    n_rows = max(np.count_nonzero(mass), min(mass.sum(), 100 * len(mass) * (len(mass) <= 256)))
+    n_rows = max(np.count_nonzero(mass), mass.sum() if rows_repeat(mass) else 0)
     target = mass * balancing_weights(mass) * prior[present]
     target *= n_rows / target.sum()
     total = target.sum(axis=1, keepdims=True)

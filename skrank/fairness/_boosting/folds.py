@@ -10,7 +10,7 @@ def deal(mass: np.ndarray, shares: np.ndarray, rng: np.random.Generator) -> list
 
     No part takes all of a class.
     """
-    if _rows_repeat(mass):
+    if rows_repeat(mass):
         units = np.where(mass > 0, np.clip(np.rint(mass), 1, 2**40), 0).astype(np.int64)
         dealt = rng.multinomial(units, [*shares, max(0.0, 1 - shares.sum())])
         parts = [mass * (dealt[..., i] / np.maximum(units, 1)) for i in range(len(shares))]
@@ -20,7 +20,7 @@ def deal(mass: np.ndarray, shares: np.ndarray, rng: np.random.Generator) -> list
     return [held * (held < mass).any(axis=0) for held in parts]
 
 
-def _rows_repeat(mass: np.ndarray) -> bool:
+def rows_repeat(mass: np.ndarray) -> bool:
     """Tell counts from weights.
 
     If the population repeats its rows, new rows will often be known ones, so a row's copies are

@@ -29,11 +29,15 @@ class Sample:
 
 @dataclass(frozen=True)
 class Recipe:
-    """How to boost. `params` go to XGBoost, and `matrix_options` to its data matrices."""
+    """How to boost. Without `rules` there is no adversary.
+
+    `params` go to XGBoost, and `matrix_options` to its data matrices.
+    """
 
     params: dict[str, Any]
     matrix_options: dict[str, Any]
-    rules: Rules
+    rules: Rules | None
+    learning_rate: float
     n_rounds: int
     patience: int | None
     verbose: bool
@@ -62,11 +66,11 @@ def boost(
     matrices = [matrix]
     if validation is not None:
         matrices.append(xgboost.QuantileDMatrix(validation.features, ref=matrix, **options))
-    booster = xgboost.Booster(recipe.params, matrices)
-    adversary = Adversary(train.points, train.mass, recipe.rules)
+    booster = xgboost.Booster(recipe.params | {"learning_rate": recipe.learning_rate}, matrices)
+    rules = recipe.rules
+    adversary = rules and Adversary(train.points, train.mass, rules, recipe.learning_rate)
     n_rows, n_classes = train.mass.shape
-    shares = balanced_shares(train.mass)
-    constant_loss = np.log(np.count_nonzero(train.mass.any(axis=0)))
+    shares, class_weight = balanced_shares(train.mass), balancing_weights(train.mass)
     # Sums of multiples of this are exact, so they do not depend on how threads divide the rows.
     grid = 2.0 ** (np.ceil(np.log2(train.mass.sum())) - 50)
 
@@ -76,8 +80,9 @@ def boost(
     for step in progress(range(recipe.n_rounds), description, recipe.verbose):
         probability, loss = probability_and_loss(margins)
         losses.append(np.vdot(shares, loss))
-        turns.append(adversary.move(loss, constant_loss - losses[-1]))
-        derivatives = _derivatives(probability, adversary.arrivals * adversary.class_weight)
+        turns.append(adversary.move(step, loss, losses[-1]) if adversary else Turn(0.0, 0.0, 0.0))
+        mass = adversary.arrivals if adversary else train.mass
+        derivatives = _derivatives(probability, mass * class_weight)
         gradient, hessian = ((np.rint(d / grid) * grid).astype(np.float32) for d in derivatives)
         booster.boost(matrix, step, grad=gradient, hess=hessian)
         margins = _margins(booster, matrix)
@@ -94,7 +99,9 @@ def boost(
     history = {"loss": np.array(losses), "robust_loss": losses + gain, "cost": cost, "price": price}
     if validation is not None:
         history["validation_loss"] = np.array(validation_losses)
-    return Boosted(booster[: best + 1], best_margins, history, adversary.plans)
+    booster = booster[: best + 1]  # A copy, which lets go of the matrices.
+    booster.set_param("device", "cpu")
+    return Boosted(booster, best_margins, history, adversary.plans if adversary else {})
 
 
 def balanced_shares(mass: np.ndarray) -> np.ndarray:

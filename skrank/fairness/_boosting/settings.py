@@ -38,10 +38,10 @@ _RESERVED = ("objective", "num_class", "base_score", "eval_metric", "missing", "
 
 def check_parameters(model: Any) -> None:
     """Raise for the first parameter that is out of range."""
-    if not (isinstance(model.epsilon, str) and model.epsilon == "auto"):
-        if isinstance(model.epsilon, str):
-            raise ValueError(f"epsilon must be 'auto' or a number; got {model.epsilon!r}.")
+    if not _is_auto(model.epsilon, "epsilon"):
         check_number(model.epsilon, "epsilon", 0)
+    if not _is_auto(model.learning_rate, "learning_rate"):
+        check_number(model.learning_rate, "learning_rate", 0, 1, "right")
     check_choice(model.solver, "solver", tuple(SOLVERS))
     check_choice(model.device, "device", ("cpu", "cuda"))
     check_choice(model.calibration, "calibration", ("auto", "cv", "train", None))
@@ -54,7 +54,7 @@ def check_parameters(model: Any) -> None:
     check_count(model.max_depth, "max_depth", 0)
     for name in ("reweigh", "min_child_weight", "reg_lambda", "reg_alpha"):
         check_number(getattr(model, name), name, 0)
-    for name in ("learning_rate", "plan_rate", "subsample", "colsample_bytree"):
+    for name in ("plan_rate", "subsample", "colsample_bytree"):
         check_number(getattr(model, name), name, 0, 1, "right")
     check_number(model.temperature, "temperature", 0, closed="neither")
     check_number(model.validation_fraction, "validation_fraction", 0, 1, "neither")
@@ -66,6 +66,12 @@ def check_parameters(model: Any) -> None:
             "Wrap a function in FunctionTransformer."
         )
     _check_xgb_params({} if model.xgb_params is None else model.xgb_params)
+
+
+def _is_auto(value: Any, name: str) -> bool:
+    if isinstance(value, str) and value != "auto":
+        raise ValueError(f"{name} must be 'auto' or a number; got {value!r}.")
+    return isinstance(value, str)
 
 
 def _check_xgb_params(params: Any) -> None:
@@ -101,7 +107,7 @@ def xgboost_parameters(
     model: Any, schema: Schema, class_order: np.ndarray, seed: int, n_threads: int
 ) -> dict[str, Any]:
     """Return the Booster's parameters, for classes that are trained in this order."""
-    params = {name: getattr(model, name) for name in (*_PASSED_ON, "learning_rate", "device")}
+    params = {name: getattr(model, name) for name in (*_PASSED_ON, "device")}
     params |= {"tree_method": "hist", "max_delta_step": 2, "seed": seed, "nthread": n_threads}
     # Without this, subsampling draws on a generator that all boosters in the thread share.
     params["seed_per_iteration"] = True
