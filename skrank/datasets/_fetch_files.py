@@ -5,6 +5,7 @@ import os
 from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path
+from urllib.error import HTTPError
 
 from sklearn.datasets import fetch_file, get_data_home
 
@@ -36,6 +37,8 @@ def locate(file: PublicFile, data_home: Folder, download_if_missing: bool) -> Pa
         folder.mkdir(parents=True, exist_ok=True)
         return fetch_file(file.url, folder, file.name, file.sha256, n_retries=0)
     except (OSError, HTTPException) as error:
+        if isinstance(error, HTTPError):
+            error.close()  # It holds the connection open.
         raise OSError(f"Could not download {file.name}: {error}. {remedy}") from error
 
 

@@ -152,26 +152,13 @@ def gaps_between(
 ) -> GroupGaps:
     """Compute the rates and gaps from one pass of counting."""
     check_count(min_count, "min_count")
-    shape = len(groups.labels), len(outcomes.classes)
-    if shape[0] * shape[1] > MAX_CELLS:
-        raise ValueError(
-            f"{shape[0]:,} groups by {shape[1]:,} classes are over the limit of {MAX_CELLS:,} "
-            "rates. Check that neither is an identifier."
-        )
-    cells = (groups.codes * shape[1] + outcomes.truth) * 2 + (outcomes.truth == outcomes.predicted)
-    tally = rows = np.bincount(cells, minlength=2 * shape[0] * shape[1]).reshape(*shape, 2)
+    rows = weighted = tally(groups, outcomes)
     if sample_weight is not None:
-        weights = check_sample_weight(sample_weight, len(cells))
-        tally = np.bincount(cells, weights, minlength=rows.size).reshape(rows.shape)
-    counts, totals, correct = rows.sum(axis=2), tally.sum(axis=2), tally[..., 1]
-
-    rates = np.where(counts >= min_count, share(correct, totals), np.nan)
+        weighted = tally(groups, outcomes, check_sample_weight(sample_weight, len(groups.codes)))
+    counts = rows.sum(axis=2)
+    rates = np.where(counts >= min_count, share(weighted[..., 1], weighted.sum(axis=2)), np.nan)
     gaps = spread(rates)
-    by_group = {"count": counts.sum(axis=1), "accuracy": share(correct.sum(1), totals.sum(1))}
-    if shape[1] == 2:
-        yes, no = outcomes.positive, 1 - outcomes.positive
-        by_group["selection_rate"] = share(tally[:, yes, 1] + tally[:, no, 0], totals.sum(axis=1))
-        by_group |= {"tpr": rates[:, yes], "fpr": 1 - rates[:, no], "fnr": 1 - rates[:, yes]}
+    by_group = {"count": counts.sum(axis=1), **group_rates(weighted, rates, outcomes.positive)}
     return GroupGaps(
         max=float(gaps.max()),
         rms=float(root_mean_square(gaps)),
@@ -180,6 +167,30 @@ def gaps_between(
         counts=pd.DataFrame(counts, groups.labels, outcomes.classes),
         by_group=pd.DataFrame(by_group, groups.labels),
     )
+
+
+def tally(groups: Groups, outcomes: Outcomes, weights: np.ndarray | None = None) -> np.ndarray:
+    """Count the rows by group, by true class, and by whether the prediction is wrong or right."""
+    n_groups, n_classes = len(groups.labels), len(outcomes.classes)
+    if n_groups * n_classes > MAX_CELLS:
+        raise ValueError(
+            f"{n_groups:,} groups by {n_classes:,} classes are over the limit of {MAX_CELLS:,} "
+            "rates. Check that neither is an identifier."
+        )
+    cells = (groups.codes * n_classes + outcomes.truth) * 2 + (outcomes.truth == outcomes.predicted)
+    return np.bincount(cells, weights, n_groups * n_classes * 2).reshape(n_groups, n_classes, 2)
+
+
+def group_rates(counts: np.ndarray, rates: np.ndarray, positive: int) -> dict[str, np.ndarray]:
+    """Derive the usual rates from a tally and the classes' rates. Leading axes are kept."""
+    sizes = counts.sum(axis=(-2, -1))
+    named = {"accuracy": share(counts[..., 1].sum(axis=-1), sizes)}
+    if rates.shape[-1] == 2:
+        negative = 1 - positive
+        named["selection_rate"] = share(counts[..., positive, 1] + counts[..., negative, 0], sizes)
+        named["tpr"], named["fpr"] = rates[..., positive], 1 - rates[..., negative]
+        named["fnr"] = 1 - named["tpr"]
+    return named
 
 
 def share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:

@@ -122,12 +122,12 @@ def most_accurate_within(
     return _MostAccurateWithin(score, dict(at_most or {}), dict(at_least or {}))
 
 
-def search_scores(cv_results: Mapping[str, Any], name: str, statistic: str = "mean") -> np.ndarray:
+def search_scores(cv_results: Mapping[str, Any], name: str) -> np.ndarray:
     """Read one scorer's column from ``cv_results_``."""
-    if f"{statistic}_test_{name}" not in cv_results:
+    if f"mean_test_{name}" not in cv_results:
         known = [key[len("mean_test_") :] for key in cv_results if key.startswith("mean_test_")]
         raise ValueError(f"The search has no scorer named {name!r}; its scorers are {known}.")
-    return np.asarray(cv_results[f"{statistic}_test_{name}"], dtype=np.float64)
+    return np.asarray(cv_results[f"mean_test_{name}"], dtype=np.float64)
 
 
 class _Scorer:

@@ -26,7 +26,7 @@ def estimate_loadings(chunks: Chunks, features: np.ndarray, n_factors: int) -> n
     origin = np.nan_to_num(chunks.first_row()[features])  # Large offsets would cost precision.
     counts, totals, sums, gram = chunks.reduce(_moments, features, origin, chunks.n_subgroups)
     used = counts > 0
-    n_contrasts = int(counts.sum() - used.sum())
+    n_contrasts = counts.sum() - used.sum()
     scatter = gram - (sums[used].T / totals[used]) @ sums[used]
     varies = scatter.diagonal() > 1e-13 * gram.diagonal()
     if n_contrasts and varies.sum() >= n_factors:
@@ -56,7 +56,7 @@ def _moments(
         members = sparse.csc_array(
             (weights, codes, np.arange(len(codes) + 1)), shape=(len(present), len(codes))
         )
-        counts[present] += np.bincount(codes)
+        counts[present] += np.bincount(codes, np.maximum(weights, 1))  # As repeated rows count.
         totals[present] += np.bincount(codes, weights)
         sums[present] += members @ block
         block *= np.sqrt(weights)[:, None]
@@ -64,7 +64,9 @@ def _moments(
     return counts, totals, sums, gram
 
 
-def _factor_analysis(covariance: np.ndarray, n_factors: int, n_contrasts: int) -> np.ndarray | None:
+def _factor_analysis(
+    covariance: np.ndarray, n_factors: int, n_contrasts: float
+) -> np.ndarray | None:
     """Maximise the likelihood from the principal axes of the covariance and of the correlation.
 
     The first start is right if the factor lies along one column, which the likelihood cannot tell

@@ -9,7 +9,9 @@ from skrank._core.jit import kernel
 
 N_SLOTS = 512
 GUIDE_SIZE = 256
-LOG_ODDS = np.sinh(np.linspace(-3.5, 3.5, 65))
+LOG_ODDS = np.sinh(np.linspace(-3.5, 3.5, 49))
+_ODDS = np.exp(LOG_ODDS)
+_ONE = np.uintp(1)  # Unsigned positions spare numba's test for negative ones.
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -79,19 +81,30 @@ def fill_guide(starts: np.ndarray, levels: np.ndarray, guide: np.ndarray) -> Non
             guide[k, step] = level - first
 
 
+@kernel
+def fill_landings(starts: np.ndarray, below: np.ndarray, landings: np.ndarray) -> None:
+    """Cut (0, 1) into equal steps, and note the level in whose stretch each begins."""
+    for k in range(len(landings)):
+        level = starts[k]
+        for step in range(GUIDE_SIZE):
+            while level + 1 < starts[k + 1] and below[level + 1] <= step / GUIDE_SIZE:
+                level += 1
+            landings[k, step] = level - starts[k]
+
+
 @kernel(inline="always")
 def _nearest(
     value: float, k: int, starts: np.ndarray, levels: np.ndarray, guide: np.ndarray
-) -> int:
+) -> np.uintp:
     """Find the level nearest to `value`. The guide's guess is mostly right, so branches predict."""
-    first, last = starts[k], starts[k + 1] - 1
+    first, last = np.uintp(starts[k]), np.uintp(starts[k + 1] - 1)
     step = (value - levels[first]) * (GUIDE_SIZE - 1) / (levels[last] - levels[first])
-    level = first + guide[k, np.uintp(min(step, GUIDE_SIZE - 1.0) if step > 0 else 0.0)]
+    level = first + guide[k, np.uint32(min(step, GUIDE_SIZE - 1.0) if step > 0 else 0.0)]
     if levels[level] != value:
-        while level > first and 2 * value < levels[level - 1] + levels[level]:
-            level -= 1
-        while level < last and 2 * value > levels[level] + levels[level + 1]:
-            level += 1
+        while level > first and 2 * value < levels[level - _ONE] + levels[level]:
+            level -= _ONE
+        while level < last and 2 * value > levels[level] + levels[level + _ONE]:
+            level += _ONE
     return level
 
 
@@ -125,7 +138,7 @@ def count_levels(
                     wanted[cell, k] += size * moves[term, k] if value == value else 0.0
 
 
-@kernel
+@kernel(inline="always")
 def _total_move(
     odds: float, first: int, stop: int, levels: np.ndarray, below: np.ndarray, weights: np.ndarray
 ) -> float:
@@ -133,12 +146,12 @@ def _total_move(
     total, stays, level, passed = 0.0, 0.0, first, 0.0
     for step in range(first + 1, stop):
         stays += weights[step - 1]
-        place = below[step] / (below[step] + (1 - below[step]) * odds)  # It lands on the step.
-        while level + 1 < stop and below[level + 1] <= place:
+        spot = below[step] / (below[step] + (1 - below[step]) * odds)  # It lands on the step.
+        while level + 1 < stop and below[level + 1] <= spot:
             passed += weights[level]
             level += 1
         width = (below[level + 1] if level + 1 < stop else 1.0) - below[level]
-        ends_below = passed + weights[level] * (place - below[level]) / max(width, 1e-300)
+        ends_below = passed + weights[level] * (spot - below[level]) / max(width, 1e-300)
         total += (levels[step] - levels[step - 1]) * (stays - ends_below)
     return total
 
@@ -164,34 +177,53 @@ def solve_odds(
         for level in range(first, stop):
             below[level] /= total
         for point in range(len(LOG_ODDS)):
-            factor = np.exp(LOG_ODDS[point])
-            curves[k, point] = _total_move(factor, first, stop, levels, below, pooled) / total
+            curves[k, point] = _total_move(_ODDS[point], first, stop, levels, below, pooled) / total
         slack = 1e-13 * total * (levels[stop - 1] - levels[first])
         for cell in range(len(odds)):
             sign = 1.0 if wanted[cell, k] > 0 else -1.0
-            low, high, weights = 0.0, LOG_ODDS[-1], histograms[cell]
-            for _ in range(40):
+            goal, weights = abs(wanted[cell, k]) - slack, histograms[cell]
+            low, high, at_low, at_high = 0.0, LOG_ODDS[-1], 0.0, np.inf
+            for _ in range(16):
                 middle = (low + high) / 2
-                move = _total_move(np.exp(sign * middle), first, stop, levels, below, weights)
-                if sign * (wanted[cell, k] - move) > slack:
-                    low = middle
+                factor = np.exp(sign * middle)
+                move = sign * _total_move(factor, first, stop, levels, below, weights)
+                if move < goal:
+                    low, at_low = middle, move
                 else:
-                    high = middle
-            odds[cell, k] = np.exp(sign * low)
+                    high, at_high = middle, move
+            root = low + (high - low) * (goal - at_low) / (at_high - at_low)
+            odds[cell, k] = np.exp(sign * root) if goal > 0 else 1.0
 
 
 @kernel
-def _odds_on_curve(curves: np.ndarray, k: int, move: float) -> float:
-    low, high = 0, len(LOG_ODDS) - 1
-    while high - low > 1:
-        middle = (low + high) // 2
-        if curves[k, middle] < move:
-            low = middle
-        else:
-            high = middle
-    part = (move - curves[k, low]) / (curves[k, high] - curves[k, low])
-    part = min(part, 1.0) if part > 0 else 0.0
-    return np.exp(LOG_ODDS[low] + part * (LOG_ODDS[high] - LOG_ODDS[low]))
+def look_up_odds(
+    block: np.ndarray,
+    columns: np.ndarray,
+    cells: np.ndarray,
+    odds: np.ndarray,
+    curves: np.ndarray,
+    shifted: np.ndarray,
+    places: np.ndarray,
+    factors: np.ndarray,
+) -> None:
+    """Fill `factors`, rows by discrete columns: from the row's cell, or else from its shift."""
+    for i in range(block.shape[0]):
+        if cells[i] < len(odds):
+            for k in range(len(columns)):
+                factors[i, k] = odds[cells[i], k]
+            continue
+        for k in range(len(columns)):
+            move = shifted[i, places[k]] - block[i, columns[k]]
+            low, high = 0, len(LOG_ODDS) - 1
+            while high - low > 1:
+                middle = (low + high) // 2
+                if curves[k, middle] < move:
+                    low = middle
+                else:
+                    high = middle
+            part = (move - curves[k, low]) / (curves[k, high] - curves[k, low])
+            part = min(part, 1.0) if part > 0 else 0.0
+            factors[i, k] = np.exp(LOG_ODDS[low] + part * (LOG_ODDS[high] - LOG_ODDS[low]))
 
 
 @kernel
@@ -199,35 +231,39 @@ def move_levels(
     block: np.ndarray,
     columns: np.ndarray,
     hashes: np.ndarray,
-    cells: np.ndarray,
+    factors: np.ndarray,
     places: np.ndarray,
     starts: np.ndarray,
     levels: np.ndarray,
     guide: np.ndarray,
     below: np.ndarray,
-    odds: np.ndarray,
-    curves: np.ndarray,
+    shares: np.ndarray,
+    landings: np.ndarray,
+    found: np.ndarray,
+    spots: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Put the discrete columns of `out`, which come in shifted, on the levels that they move to."""
-    for k in range(len(columns)):
-        first, last = starts[k], starts[k + 1] - 1
-        column, target = np.uintp(columns[k]), np.uintp(places[k])
-        salt = np.uint64(places[k] + 1) * _GOLDEN
-        for i in range(block.shape[0]):
-            value = block[i, column]
-            move = out[i, target] - value
-            if not abs(move) > 0:
-                continue
-            factor = odds[cells[i], k] if cells[i] < len(odds) else _odds_on_curve(curves, k, move)
-            level = start = _nearest(value, k, starts, levels, guide)
-            draw = np.int64(_mix(hashes[i] + salt) >> np.uint64(11)) * 2.0**-53
-            top = below[level + 1] if level < last else 1.0
-            place = below[level] + draw * (top - below[level])
-            place = place * factor / (place * factor + 1 - place)
-            level, size = first, last - first + 1
-            while size > 1:
-                half = size >> 1
-                level += half * (below[np.uintp(level + half)] <= place)
-                size -= half
-            out[i, target] = value if level == start else levels[level]
+    """Put the discrete columns of `out` on the levels that they move to.
+
+    ``landings[k, step]`` is the level that holds the spot ``step / GUIDE_SIZE``. A value that
+    was not seen in fit counts as its nearest level, and is kept if it does not leave that level.
+    `found` and `spots` are scratch space for one row: three short loops run faster than one long.
+    """
+    for i in range(block.shape[0]):
+        for k in range(len(columns)):
+            found[k] = _nearest(block[i, np.uintp(columns[k])], k, starts, levels, guide)
+        for k in range(len(columns)):
+            word = _mix(hashes[i] + np.uint64(places[k] + 1) * _GOLDEN)
+            draw = np.int32(word >> np.uint64(33)) * 2.0**-31
+            spot = below[found[k]] + draw * shares[found[k]]
+            spots[k] = spot * factors[i, k] / (spot * factors[i, k] + 1 - spot)
+        for k in range(len(columns)):
+            value, spot = block[i, np.uintp(columns[k])], spots[k]
+            if value == value and factors[i, k] != 1:
+                step = np.uint32(min(spot * GUIDE_SIZE, GUIDE_SIZE - 1.0))
+                level, stop = np.uintp(starts[k]) + landings[k, step], np.uintp(starts[k + 1])
+                while level + _ONE < stop and below[level + _ONE] <= spot:
+                    level += _ONE
+                if levels[found[k]] == value or level != found[k]:
+                    value = levels[level]
+            out[i, np.uintp(places[k])] = value

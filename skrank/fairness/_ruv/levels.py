@@ -1,7 +1,7 @@
 """Move a group's mean while every discrete column stays on its own values.
 
-A column's levels divide (0, 1) by their shares of the training rows. A row gets a place in its
-level's stretch, from a hash of its features. The odds of that place are multiplied by a factor,
+A column's levels divide (0, 1) by their shares of the training rows. A row gets a spot in its
+level's stretch, from a hash of its features. The odds of that spot are multiplied by a factor,
 and the row takes the level that it lands in. Each group's factor is solved for, so that its mean
 moves by the fitted effect. Unlike a shift, this leaves no level empty and piles up none at the
 ends, which is how trees would tell the groups apart.
@@ -35,25 +35,36 @@ class Ladders:
     starts: np.ndarray
     levels: np.ndarray
     below: np.ndarray
-    guide: np.ndarray
     cells: np.ndarray
     odds: np.ndarray
     curves: np.ndarray
 
-    def move(
-        self, block: np.ndarray, features: np.ndarray, keys: np.ndarray, out: np.ndarray
-    ) -> None:
-        """Replace the discrete columns of `out`, which holds the shifted `features` of `block`."""
-        kernels.move_levels(
-            block,
-            frozen(features[self.places]),
-            frozen(_hashes(block, features)),
-            _find(self.cells, keys),
-            *map(frozen, (self.places, self.starts, self.levels, self.guide, self.below)),
-            frozen(self.odds),
-            frozen(self.curves),
-            out,
+
+class LevelMover:
+    """Applies `Ladders`, with look-up tables that are cheap enough not to be saved."""
+
+    def __init__(self, ladders: Ladders, features: np.ndarray) -> None:
+        self._ladders, self._features = ladders, features
+        self._columns, self._places = frozen(features[ladders.places]), frozen(ladders.places)
+        starts, levels, below = map(frozen, (ladders.starts, ladders.levels, ladders.below))
+        guide = _guide(starts, levels)
+        landings = np.empty_like(guide)
+        kernels.fill_landings(starts, below, landings)
+        tops = np.roll(below, -1)
+        tops[starts[1:] - 1] = 1
+        self._tables = starts, levels, guide, below, tops - below, landings
+
+    def move(self, block: np.ndarray, keys: np.ndarray, out: np.ndarray) -> None:
+        """Replace the discrete columns of `out`, which holds the shifted features of `block`."""
+        ladders, columns, places = self._ladders, self._columns, self._places
+        factors = np.empty((len(block), len(places)))
+        cells, odds, curves = _find(ladders.cells, keys), ladders.odds, ladders.curves
+        kernels.look_up_odds(
+            block, columns, cells, frozen(odds), frozen(curves), out, places, factors
         )
+        hashes = _hashes(block, self._features)
+        scratch = np.empty(len(places), dtype=np.uintp), np.empty(len(places))
+        kernels.move_levels(block, columns, hashes, factors, places, *self._tables, *scratch, out)
 
 
 def fit_ladders(
@@ -67,9 +78,7 @@ def fit_ladders(
         return None
     found = found[places]
     levels, starts = frozen(found[~np.isnan(found)]), frozen(np.cumsum([0, *sizes[places]]))
-    guide = np.empty((len(places), kernels.GUIDE_SIZE), dtype=np.uint8)
-    kernels.fill_guide(starts, levels, guide)
-
+    guide = _guide(starts, levels)
     cells = _common_cells(*chunks.reduce(_cell_sizes, design, merge=_merge_cell_sizes))
     histograms, wanted = chunks.reduce(
         _histograms, design, features[places], moves[:, places], cells, starts, levels, guide
@@ -79,7 +88,13 @@ def fit_ladders(
     kernels.solve_odds(
         starts, levels, histograms, histograms.sum(axis=0), wanted, below, odds, curves
     )
-    return Ladders(places, starts, levels, below, guide, cells, odds, curves)
+    return Ladders(places, starts, levels, below, cells, odds, curves)
+
+
+def _guide(starts: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    guide = np.empty((len(starts) - 1, kernels.GUIDE_SIZE), dtype=np.uint8)
+    kernels.fill_guide(starts, levels, guide)
+    return guide
 
 
 def _hashes(block: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from skrank.fairness._ruv.chunks import blocks
 from skrank.fairness._ruv.design import Design
 from skrank.fairness._ruv.effects import shift_rows
 from skrank.fairness._ruv.factors import project_rows
-from skrank.fairness._ruv.levels import Ladders
+from skrank.fairness._ruv.levels import Ladders, LevelMover
 from skrank.fairness._table import Table, refuse_infinity
 
 
@@ -33,6 +33,7 @@ class Removal:
         """Return the debiased features. Nothing else as large as they are is allocated."""
         out = np.empty((table.shape[0], len(self.features)), dtype=dtype)
         features, moves = frozen(self.features), self.moves
+        mover = LevelMover(self.ladders, features) if self.ladders else None
         if self.design is None:
             refuse_infinity(table)
         for rows, block in blocks(table):
@@ -41,8 +42,8 @@ class Removal:
                 terms, values = self.design.encode(block)
                 if shift_rows(block, features, terms, values, moves, part):
                     refuse_infinity(table)
-                if self.ladders is not None:
-                    self.ladders.move(block, features, self.design.cells(terms, values), part)
+                if mover is not None:
+                    mover.move(block, self.design.cells(terms, values), part)
             else:
                 part[:] = block[:, features]
                 if len(self.effects):
