@@ -105,7 +105,7 @@ class ConsensusSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         check_choice(self.method, "method", METHODS)
         if self.n_features_to_select is not None:
             check_count(self.n_features_to_select, "n_features_to_select")
-        fits = fit_replicates(
+        fits, _ = fit_replicates(
             self.estimator,
             X,
             y,
@@ -117,10 +117,11 @@ class ConsensusSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
             verbose=self.verbose,
         )
         validate_data(self, X, y, skip_check_array=True)
-        n_features, n_fits = fits.n_features, len(fits.rankings)
-        totals = merge_close(total_merit(fits.rankings, n_features, n_features, self.method))
-        counts = np.bincount(np.concatenate(fits.selections), minlength=n_features)
-        size = self.n_features_to_select or np.ceil(np.median(list(map(len, fits.selections))))
+        rankings, selections, candidates = zip(*fits, strict=True)
+        n_features, n_fits = len(candidates[0]), len(fits)
+        totals = merge_close(total_merit(rankings, n_features, n_features, self.method))
+        counts = np.bincount(np.concatenate(selections), minlength=n_features)
+        size = self.n_features_to_select or np.ceil(np.median(list(map(len, selections))))
 
         self.scores_ = merit_to_score(totals / n_fits, self.method)
         self.selection_frequency_ = counts / n_fits

@@ -4,7 +4,7 @@ An item joins the shared part of two tops at one length and stays there. So ever
 Jaccard index and Spearman's correlation need is a running sum over lengths.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -53,7 +53,9 @@ def stability_curve(lists: Any, *, n_items: int | None = None) -> pd.DataFrame:
     """
     rankings, items = read_lists(name_lists(lists, minimum=2))
     pairs = combinations(range(len(rankings)), 2)
-    return mean_curve(rankings, pairs, len(items), check_n_items(n_items, len(items)))
+    return mean_curve(
+        rankings, dict.fromkeys(pairs, check_n_items(n_items, len(items))), len(items)
+    )
 
 
 class _Tops(NamedTuple):
@@ -67,21 +69,22 @@ class _Tops(NamedTuple):
 
 
 def mean_curve(
-    rankings: Sequence[Ranking], pairs: Iterable[tuple[int, int]], n_listed: int, n_items: int
+    rankings: Sequence[Ranking], pairs: Mapping[tuple[int, int], float], n_listed: int
 ) -> pd.DataFrame:
-    """Average the curves of the given pairs of rankings, whose codes are below `n_listed`."""
+    """Average the curves of some pairs of rankings, whose codes are below `n_listed`.
+
+    `pairs` maps each pair to the number of items from which chance would draw its lists.
+    """
     length = max(map(len, rankings))
     sums, squares = np.zeros((len(_MEASURES), length)), np.zeros((2, length))
-    n_pairs = 0
-    for first, second in pairs:
-        n_pairs += 1
+    for (first, second), n_items in pairs.items():
         for block, measures in _compare(
             rankings[first], rankings[second], length, n_listed, n_items
         ):
             sums[:, block] += measures
             squares[:, block] += measures[:2] ** 2
-    sums /= n_pairs
-    deviations = np.sqrt(np.maximum(squares / n_pairs - sums[:2] ** 2, 0))
+    sums /= len(pairs)
+    deviations = np.sqrt(np.maximum(squares / len(pairs) - sums[:2] ** 2, 0))
     columns = {"k": np.arange(1, length + 1), **dict(zip(_MEASURES, sums, strict=True))}
     surplus = columns.pop("surplus")
     cutoff = length - surplus[::-1].argmax() if surplus.max() > 0 else 0
@@ -97,7 +100,7 @@ def mean_curve(
 
 
 def _compare(
-    a: Ranking, b: Ranking, length: int, n_listed: int, n_items: int
+    a: Ranking, b: Ranking, length: int, n_listed: int, n_items: float
 ) -> Iterator[tuple[slice, np.ndarray]]:
     """Yield blocks of lengths, and the `_MEASURES` at each."""
     (entry_a, tops_a), (entry_b, tops_b) = _tops(a, length), _tops(b, length)

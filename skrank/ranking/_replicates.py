@@ -1,7 +1,6 @@
 """Fit a selector on several parts of the data."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import combinations
 from numbers import Integral
 from typing import Any
@@ -17,20 +16,9 @@ from sklearn.utils.parallel import Parallel, delayed
 from skrank._core.checks import check_count, check_vector
 from skrank._core.matrix import is_lazy
 from skrank._core.progress import progress
-from skrank.ranking._ranks import Ranking
-from skrank.ranking._selectors import check_selector, read_selector
+from skrank.ranking._selectors import Fit, check_selector, read_selector
 
 N_HALVINGS = 10
-
-
-@dataclass(frozen=True)
-class Replicates:
-    """Each fit's ranking and selected columns, and the pairs of fits that share no rows."""
-
-    rankings: list[Ranking]
-    selections: list[np.ndarray]
-    pairs: list[tuple[int, int]]
-    n_features: int
 
 
 def fit_replicates(
@@ -44,11 +32,14 @@ def fit_replicates(
     random_state: Any,
     n_jobs: int | None,
     verbose: bool,
-) -> Replicates:
-    """Fit a clone of `estimator` on each cohort, each half, or each side of a splitter's splits."""
+) -> tuple[list[Fit], list[tuple[int, int]]]:
+    """Fit a clone of `estimator` on each cohort, each half, or each side of a splitter's splits.
+
+    Returns the fits, and the pairs of them to compare, which share no rows.
+    """
     check_selector(estimator)
     X = _indexable_rows(X)
-    n_rows, n_features = X.shape
+    n_rows = X.shape[0]
     if y is not None:
         y = check_vector(y, "y", n_rows) if np.asarray(y).ndim == 1 else _check_targets(y, n_rows)
     if groups is not None:
@@ -67,19 +58,17 @@ def fit_replicates(
         )
         parts, pairs = _sides(splits, both=halving or fit_test_sides)
 
-    fits = Parallel(n_jobs=n_jobs, return_as="generator")(
+    results = Parallel(n_jobs=n_jobs, return_as="generator")(
         delayed(_fit_part)(_seeded(estimator, generator, random_state), X, y, rows, name)
         for name, rows in parts
     )
-    rankings, selections = zip(
-        *progress(fits, "Fitting selectors", verbose, len(parts)), strict=True
-    )
-    if not any(map(len, rankings)):
+    fits = list(progress(results, "Fitting selectors", verbose, len(parts)))
+    if not any(len(fit.ranking) for fit in fits):
         raise ValueError(
             "The selector tied all the features in every fit, so there is no ranking. "
             "Loosen its penalty or threshold."
         )
-    return Replicates(list(rankings), list(selections), pairs, n_features)
+    return fits, pairs
 
 
 def check_in_memory(X: Any) -> None:
@@ -170,11 +159,10 @@ def _seeded(estimator: Any, generator: np.random.RandomState, random_state: Any)
     return estimator.set_params(**seeds)
 
 
-def _fit_part(
-    estimator: Any, X: Any, y: Any, rows: np.ndarray, name: str
-) -> tuple[Ranking, np.ndarray]:
+def _fit_part(estimator: Any, X: Any, y: Any, rows: np.ndarray, name: str) -> Fit:
+    part = _safe_indexing(X, rows)
     try:
-        estimator.fit(_safe_indexing(X, rows), None if y is None else np.asarray(y[rows]))
-        return read_selector(estimator, X.shape[1])
+        estimator.fit(part, None if y is None else np.asarray(y[rows]))
+        return read_selector(estimator, part)
     except ValueError as error:
         raise ValueError(f"On {name} ({len(rows)} rows): {error}") from error

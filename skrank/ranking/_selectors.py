@@ -2,9 +2,11 @@
 
 from itertools import pairwise
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 from sklearn.feature_selection import RFE, SelectFromModel, VarianceThreshold
 from sklearn.pipeline import Pipeline
 
@@ -29,12 +31,21 @@ def check_selector(estimator: Any) -> None:
         )
 
 
-def read_selector(estimator: Any, n_features: int) -> tuple[Ranking, np.ndarray]:
-    """Return a fitted selector's ranking of the input columns, and those that it selects.
+class Fit(NamedTuple):
+    """What a selector made of some rows, in terms of the columns of X."""
 
-    Ties stay ties: breaking them by position would make any two fits seem to agree. Features
-    that tie for last, like a lasso's zeros, are left unranked.
+    ranking: Ranking
+    selected: np.ndarray  # Positions.
+    is_candidate: np.ndarray  # Which columns could have been ranked.
+
+
+def read_selector(estimator: Any, X: Any) -> Fit:
+    """Read a selector that has been fitted on X.
+
+    Ties stay ties: breaking them by position would make any two fits seem to agree. Constant
+    columns, and features that tie for last, like a lasso's zeros, are left unranked.
     """
+    n_features = X.shape[1]
     steps = steps_of(estimator)
     selector = steps[-1]
     support = selector.get_support()
@@ -53,7 +64,26 @@ def read_selector(estimator: Any, n_features: int) -> tuple[Ranking, np.ndarray]
     # A column that became several features, as by one-hot encoding, is as good as its best one.
     by_column = np.full(n_features, np.nan)
     np.fmin.at(by_column, sources, badness)
-    return Ranking.from_values(by_column), np.unique(sources[support])
+    selected = np.unique(sources[support])
+    is_candidate = _varying_columns(X)
+    is_candidate[selected] = True  # It may have been forced in.
+    by_column[~is_candidate] = np.nan
+    return Fit(Ranking.from_values(by_column), selected, is_candidate)
+
+
+def _varying_columns(X: Any) -> np.ndarray:
+    if not sparse.issparse(X):
+        values = np.asarray(X)
+        if values.dtype == object:
+            return np.array([len(pd.unique(column)) > 1 for column in values.T])
+        return (values != values[0]).any(axis=0)
+    varies = np.zeros(X.shape[1], dtype=bool)
+    varies[X.indices if X.data.all() else X.indices[X.data != 0]] = True
+    # A column with a non-zero can be constant only if the first rows all hold one.
+    filled = np.flatnonzero(X[:16].toarray().all(axis=0))
+    if len(filled):
+        varies[filled] = _varying_columns(X[:, filled].toarray())
+    return varies
 
 
 def _badness(selector: Any, support: np.ndarray) -> np.ndarray:
@@ -66,15 +96,10 @@ def _badness(selector: Any, support: np.ndarray) -> np.ndarray:
         return -_importances(selector)
     if isinstance(selector, VarianceThreshold):
         return -selector.variances_.astype(float)
-    scores = np.asarray(getattr(selector, "scores_", ()))
-    if np.shape(getattr(selector, "ranking_", ())) == support.shape:
-        badness = np.array(selector.ranking_, dtype=float)
-        if scores.shape[1:] == support.shape:
-            # A feature that scores 0 for every class owes its rank to its position alone.
-            badness[~scores.any(axis=0) & ~support] = np.nan
-        return badness
-    if scores.shape == support.shape:
-        return -scores.astype(float)
+    for attribute, sign in (("ranking_", 1.0), ("scores_", -1.0)):
+        values = np.asarray(getattr(selector, attribute, ()))
+        if values.shape == support.shape:
+            return sign * values.astype(float)
     return np.where(support, 0.0, 1.0)
 
 

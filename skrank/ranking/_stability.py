@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from skrank.ranking._curve import mean_curve
@@ -63,7 +64,7 @@ def selection_stability(
     >>> int(curve["signal"].sum())  # How many features replicate.
     12
     """
-    fits = fit_replicates(
+    fits, pairs = fit_replicates(
         estimator,
         X,
         y,
@@ -74,4 +75,13 @@ def selection_stability(
         n_jobs=n_jobs,
         verbose=verbose,
     )
-    return mean_curve(fits.rankings, fits.pairs, fits.n_features, fits.n_features)
+    pools = {(a, b): _pool_size(fits[a].is_candidate, fits[b].is_candidate) for a, b in pairs}
+    return mean_curve([fit.ranking for fit in fits], pools, len(fits[0].is_candidate))
+
+
+def _pool_size(first: np.ndarray, second: np.ndarray) -> float:
+    """Return the size of one set in which random picks would meet as often as in these two.
+
+    Counting the genes that no cell expresses would make all the others look like signal.
+    """
+    return max(first.sum(), 1) * max(second.sum(), 1) / max((first & second).sum(), 1)

@@ -213,12 +213,14 @@ def test_curve_falls_off_near_the_true_number_of_markers(name, n_markers):
     assert jaccard[n_true] > 0.75 > 0.35 > jaccard[3 * n_true]
 
 
-def test_genes_that_are_never_expressed_are_unranked():
+@pytest.mark.parametrize("container", [sparse.csr_array, np.asarray, pd.DataFrame])
+def test_constant_columns_do_not_make_the_others_look_like_signal(container):
     counts = make_counts(300, 200, n_markers=0, random_state=0)
-    X = sparse.hstack([counts.data, sparse.csr_array((300, 1000))])
+    X = container(np.c_[counts.data.toarray(), np.zeros((300, 1000)), np.ones((300, 300))])
     curve = selection_stability(skrank.RankCorrSelector(), X, counts.target, cv=2, random_state=0)
     assert len(curve) <= 200
     assert not curve["signal"].any()
+    assert curve["jaccard_chance"].iloc[-1] == pytest.approx(curve["jaccard"].iloc[-1], abs=0.02)
 
 
 def test_bad_input_names_the_cause(data):
