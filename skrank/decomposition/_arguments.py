@@ -1,0 +1,163 @@
+"""Check SampledNMF's parameters and side arrays, and turn them into a plan."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import check_array, check_random_state
+
+from skrank._core.checks import check_choice, check_count, check_flag, check_number, encode_labels
+from skrank._core.threads import thread_count
+from skrank.decomposition._evidence import DISPERSION_RANGE
+from skrank.decomposition._fit import Plan
+from skrank.decomposition._likelihood import Likelihood, Objective, Penalty
+from skrank.decomposition._solvers import PROPOSALS, em
+from skrank.decomposition._solvers.alternating import Alternating
+
+MAX_COMPONENTS = 1024
+MAX_FACTOR_VALUES = 2**29
+MAX_BATCH_EFFECTS = 2**25
+_FIRST_DISPERSION = 0.1
+
+
+def check_parameters(nmf: Any) -> None:
+    """Check what can be checked without the data."""
+    check_count(nmf.n_components, "n_components")
+    if nmf.n_components > MAX_COMPONENTS:
+        raise ValueError(f"n_components must be at most {MAX_COMPONENTS}; got {nmf.n_components}.")
+    check_choice(nmf.distribution, "distribution", ("poisson", "negative_binomial"))
+    check_choice(nmf.solver, "solver", ("auto", "em", *PROPOSALS))
+    check_choice(nmf.init, "init", ("kmeans", "random", "custom"))
+    for name in ("max_iter", "n_passes"):
+        check_count(getattr(nmf, name), name)
+    for name in ("adaptive_step", "warm_start"):
+        check_flag(getattr(nmf, name), name)
+    check_number(nmf.tol, "tol", 0)
+    check_number(nmf.learning_rate, "learning_rate", 0, closed="neither")
+    check_number(nmf.l1_ratio, "l1_ratio", 0, 1)
+    check_number(nmf.alpha_W, "alpha_W", 0)
+    if nmf.alpha_H != "same":
+        check_number(nmf.alpha_H, "alpha_H", 0)
+    thread_count(nmf.n_jobs)
+    if nmf.dispersion is not None and nmf.distribution == "poisson":
+        raise ValueError(
+            "dispersion is given, but Poisson counts have none. "
+            'Set distribution="negative_binomial", or leave dispersion out.'
+        )
+
+
+def check_size(n_held: int, n_components: int) -> None:
+    """Refuse factors that are too large. `n_held` counts features and rows in memory."""
+    if n_held * max(n_components, 16) > MAX_FACTOR_VALUES:
+        raise ValueError(
+            f"(rows + features) × max(n_components, 16) must be at most {MAX_FACTOR_VALUES:,}. "
+            "Use fewer components or features, or pass X as a Dask array, whose rows do not count."
+        )
+
+
+def check_start(init: str, W: Any, H: Any) -> None:
+    """Require starting factors exactly when they will be used."""
+    if init == "custom" and H is None:
+        raise ValueError('init="custom" needs the starting components: call fit(X, H=H).')
+    if init != "custom" and not (W is None and H is None):
+        raise ValueError(f'W and H are not used with init={init!r}. Set init="custom".')
+
+
+def check_continuable(nmf: Any, fitted: Objective) -> None:
+    """Require the distribution and the penalties under which the earlier rows were weighed."""
+    was = fitted.likelihood.dispersions is None, fitted.loading_penalty, fitted.profile_penalty
+    if was != (nmf.distribution == "poisson", *_penalties(nmf, nmf.n_features_in_)):
+        raise ValueError(
+            "distribution and the penalties cannot change between calls of partial_fit. "
+            "Set them back, or call fit."
+        )
+
+
+def more_batches(known: np.ndarray, batch: Any, n_features: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the `known` labels merged with those of `batch`, and where the known ones now are."""
+    if batch is None:
+        raise ValueError("The model was fitted with batch, so partial_fit needs batch too.")
+    labels = pd.Index(known).append(pd.Index(encode_labels(batch, "batch")[0]))
+    merged, places = encode_labels(labels, "batch")
+    _check_batch_count(len(merged), n_features)
+    return merged, places[: len(known)]
+
+
+def _check_batch_count(n_batches: int, n_features: int) -> None:
+    """Refuse more batch effects than could be meant."""
+    if n_batches * n_features > MAX_BATCH_EFFECTS:
+        raise ValueError(
+            f"batch has {n_batches:,} labels, but batches × features must be at most "
+            f"{MAX_BATCH_EFFECTS:,}. batch must be categorical; merge batches or drop features."
+        )
+
+
+def make_plan(nmf: Any, shape: tuple[int, int], n_batches: int, W: Any, H: Any) -> Plan:
+    """Gather what a fit needs from the estimator `nmf`. `W` and `H` are starting factors."""
+    (n_samples, n_features), k = shape, int(nmf.n_components)
+    _check_batch_count(n_batches, n_features)
+    rng = np.random.default_rng(check_random_state(nmf.random_state).randint(2**31))
+    likelihood = Likelihood(np.ones((n_batches, n_features)), _dispersions(nmf, n_features))
+    objective = Objective(k, likelihood, *_penalties(nmf, n_features))
+    solve: Any = em.solve
+    if nmf.solver in PROPOSALS:
+        steps = nmf.n_passes, float(nmf.learning_rate), bool(nmf.adaptive_step)
+        solve = Alternating(PROPOSALS[nmf.solver], *steps, rng)
+    return Plan(
+        objective,
+        learns_dispersions(nmf),
+        solve,
+        nmf.init,
+        rng,
+        profiles=None if H is None else _factor(H, "H", (k, n_features)).T,
+        loadings=None if W is None else _factor(W, "W", (n_samples, k)),
+    )
+
+
+def learns_dispersions(nmf: Any) -> bool:
+    return nmf.distribution == "negative_binomial" and nmf.dispersion is None
+
+
+def batch_codes(batch: Any, known: np.ndarray | None, n_rows: int) -> np.ndarray:
+    """Return each row's position among the `known` batches, or zeros without `batch`."""
+    if batch is None:
+        return np.zeros(n_rows, np.intp)
+    if known is None:
+        raise ValueError("batch is given, but the model was fitted without. Pass it to fit too.")
+    labels, codes = encode_labels(batch, "batch", n_rows)
+    places = pd.Index(known).get_indexer(labels)
+    if (places < 0).any():
+        raise ValueError(
+            f"batch holds {labels[places < 0].tolist()[:5]}, which fit did not see. Add those rows "
+            "with partial_fit, or leave batch out to treat them as the average batch."
+        )
+    return places[codes]
+
+
+def _penalties(nmf: Any, n_features: int) -> tuple[Penalty, Penalty]:
+    mix = Penalty(float(nmf.l1_ratio), float(1 - nmf.l1_ratio))
+    alpha_H = nmf.alpha_W if nmf.alpha_H == "same" else nmf.alpha_H
+    return mix.times(float(nmf.alpha_W) * n_features), mix.times(float(alpha_H))
+
+
+def _dispersions(nmf: Any, n_features: int) -> np.ndarray | None:
+    if nmf.distribution == "poisson":
+        return None
+    values = np.asarray(_FIRST_DISPERSION if nmf.dispersion is None else nmf.dispersion)
+    if values.shape not in ((), (n_features,)) or values.dtype.kind not in "iuf":
+        raise ValueError(
+            f"dispersion must be None, a number, or {n_features} numbers, one per feature; "
+            f"got {values.dtype} of shape {values.shape}."
+        )
+    if not ((values >= 0) & (values <= 1e6)).all():
+        raise ValueError("dispersion must be from 0 to 1e6: variance = mean + dispersion × mean².")
+    return np.maximum(np.broadcast_to(values.astype(float), n_features), DISPERSION_RANGE[0])
+
+
+def _factor(values: Any, name: str, shape: tuple[int, int]) -> np.ndarray:
+    factor = check_array(values, dtype=float, input_name=name, ensure_non_negative=True)
+    if factor.shape != shape:
+        raise ValueError(f"{name} must have shape {shape}; got {factor.shape}.")
+    if not factor.any():
+        raise ValueError(f"{name} is all zeros. Give a starting factor with positive entries.")
+    return factor

@@ -1,0 +1,102 @@
+"""Fits that see each row once or a few times: streams, files and clusters."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from skrank._core.block import Block
+from skrank._core.row_blocks import RowBlocks, add_summaries
+from skrank.decomposition._counts import Counts, canonical, check_values, crew_of
+from skrank.decomposition._evidence import Evidence, weigh_block
+from skrank.decomposition._fit import Plan, fit_counts
+from skrank.decomposition._history import History
+from skrank.decomposition._lanes import padded
+from skrank.decomposition._likelihood import Likelihood, Objective
+from skrank.decomposition._model import UPDATING, Model
+from skrank.decomposition._projector import ROUGH, Projector
+
+# The sample that starts a lazy fit, in stored entries: more for a larger model, within bounds.
+SAMPLE_BOUNDS = (2**23, 2**26)
+_ENTRIES_PER_PARAMETER = 64
+_MOST_PASSES = 8
+_SETTLED = 1e-3
+_FORGETTING = 3
+
+
+def absorb(
+    model: Model, blocks: RowBlocks, batch: np.ndarray, n_seen: int, learn_dispersions: bool
+) -> tuple[Model, float]:
+    """Take one step of online EM (Cappé and Moulines); return the model and the rows' loss.
+
+    Earlier rows were weighed under a worse model, so the t-th row counts in proportion to t³.
+    """
+    new = _weigh(model, blocks, batch)
+    retention = (n_seen / (n_seen + blocks.shape[0])) ** _FORGETTING
+    old = Evidence._make(retention * field for field in model.evidence)
+    return _estimated(model, add_summaries(old, new), learn_dispersions), new.loss
+
+
+def with_batches(model: Model, places: np.ndarray, n_batches: int) -> Model:
+    """Make room for new batches, which start with no effect. The old ones go to `places`."""
+
+    def spread(values: np.ndarray, fill: float) -> np.ndarray:
+        result = np.full((n_batches, values.shape[1]), fill)
+        result[places] = values
+        return result
+
+    likelihood, evidence = model.objective.likelihood, model.evidence
+    likelihood = replace(likelihood, effects=spread(likelihood.effects, 1.0))
+    sums = {name: spread(getattr(evidence, name), 0.0) for name in ("observed", "expected")}
+    objective = model.objective._replace(likelihood=likelihood)
+    return Model(model.profiles, objective, evidence._replace(**sums))
+
+
+def fit_lazy(blocks: RowBlocks, batch: np.ndarray, plan: Plan, history: History) -> Model:
+    """Fit a random sample of rows in memory, then refine on all rows, one pass per iteration."""
+    n_parameters = blocks.shape[1] * plan.objective.n_components
+    budget = np.clip(_ENTRIES_PER_PARAMETER * n_parameters, *SAMPLE_BOUNDS)
+    lengths = np.concatenate(list(blocks.map(_row_lengths)))
+    order = plan.rng.spawn(1)[0].permutation(len(lengths))
+    # A row's loadings take as much memory as some dozens of entries, even if it has none.
+    sizes = np.cumsum(lengths[order] + 2 * plan.objective.n_components)
+    rows = np.sort(order[: max(1, np.searchsorted(sizes, budget, side="right"))])
+    is_whole = len(rows) == len(lengths)
+    if plan.loadings is not None:
+        plan = replace(plan, loadings=plan.loadings[rows])
+    with crew_of(blocks.n_jobs) as crew:
+        pilot = history if is_whole else History(history.max_iter, history.tol, history.verbose)
+        model = fit_counts(Counts(blocks.take(rows), crew, batch[rows]), plan, pilot)
+    if is_whole:
+        return model
+    for _ in range(min(history.max_iter, _MOST_PASSES)):
+        model = _estimated(model, _weigh(model, blocks, batch), learn_dispersions=False)
+        history.record(model.evidence.loss)
+        if len(history.losses) > 1 and history.losses[-1] > (1 - _SETTLED) * history.losses[-2]:
+            break
+    history.converged = pilot.converged
+    return model
+
+
+def _row_lengths(block: Block) -> np.ndarray:
+    check_values(block)
+    return np.diff(canonical(block).indptr)
+
+
+def _weigh(model: Model, blocks: RowBlocks, batch: np.ndarray) -> Evidence:
+    projector = model.projector(UPDATING)
+    return blocks.sum(_project_and_weigh, batch, projector=projector, objective=model.objective)
+
+
+def _project_and_weigh(
+    block: Block, batch: np.ndarray, projector: Projector, objective: Objective
+) -> Evidence:
+    block = canonical(block)
+    loadings = projector.loadings(block, batch, np.ones(block.n_columns, bool), ROUGH)
+    return weigh_block(block, batch, loadings, padded(projector.profiles), objective)
+
+
+def _estimated(model: Model, evidence: Evidence, learn_dispersions: bool) -> Model:
+    given = model.objective.likelihood.dispersions
+    dispersions = evidence.dispersions() if learn_dispersions else given
+    objective = model.objective._replace(likelihood=Likelihood(evidence.effects(), dispersions))
+    return Model.ordered(evidence.profiles(), objective, evidence)

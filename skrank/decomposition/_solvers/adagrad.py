@@ -1,0 +1,45 @@
+"""AdaGrad (Duchi, Hazan and Singer)."""
+
+import numpy as np
+
+from skrank.decomposition._lanes import WIDTH, lean_kernel, load, maximum, sqrt, store
+from skrank.decomposition._solvers.rows import Rows, entry_ratio, shuffle
+from skrank.decomposition._sparse import TINY
+
+
+def propose(rows: Rows, point: np.ndarray, gradient: np.ndarray, rates: np.ndarray) -> np.ndarray:
+    """Step once per stored entry, dividing by the root of each coordinate's squared gradients."""
+    typical_entry = rows.totals / np.maximum(rows.costs.sum(axis=1, keepdims=True), TINY)
+    return rows.walk(_walk, point, rates * typical_entry, rows.memory)
+
+
+@lean_kernel
+def _walk(
+    data: np.ndarray,
+    indices: np.ndarray,
+    indptr: np.ndarray,
+    other: np.ndarray,
+    costs: np.ndarray,
+    l2: float,
+    floors: np.ndarray,
+    points: np.ndarray,
+    steps: np.ndarray,
+    seed: int,
+    order: np.ndarray,
+    squares: np.ndarray,
+) -> None:
+    for row in range(len(points)):
+        size, point = indptr[row + 1] - indptr[row], points[row]
+        shuffle(order, size, seed + row)
+        share = 1 / max(size, 1)
+        for place in range(size):
+            entry = indptr[row] + order[place]
+            profile = other[indices[entry]]
+            ratio = entry_ratio(data[entry], point, profile)
+            for lane in range(0, len(point), WIDTH):
+                old = load(point, lane)
+                slope = share * (load(costs, (row, lane)) + l2 * old) - ratio * load(profile, lane)
+                square = load(squares, (row, lane)) + slope * slope
+                store(squares, (row, lane), square)
+                new = old - steps[row] * slope / sqrt(square + TINY)
+                store(point, lane, maximum(new, load(floors, (row, lane))))

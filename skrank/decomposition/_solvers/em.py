@@ -1,0 +1,170 @@
+"""Extrapolated expectation-maximisation: one sweep of the counts updates both factors."""
+
+import numpy as np
+
+from skrank.decomposition._counts import Counts
+from skrank.decomposition._history import History
+from skrank.decomposition._lanes import padded_zeros
+from skrank.decomposition._likelihood import Factors, Objective
+from skrank.decomposition._solvers.extrapolation import MovingFactor
+from skrank.decomposition._sparse import TINY, sweep
+
+_MOST_MOMENTUM = 0.95
+_REVIVAL = 0.1  # Share of an even split to which a growing loading is lifted.
+_WINDOW = 10
+_REFRESH = 10
+
+
+def solve(counts: Counts, start: Factors, objective: Objective, history: History) -> Factors:
+    """Lower the objective from `start`, one pass per iteration."""
+    is_poisson = objective.likelihood.dispersions is None
+    return (_Poisson if is_poisson else _NegativeBinomial)(counts, start, objective).run(history)
+
+
+def _momentum(n_steps: int) -> float:
+    return min(_MOST_MOMENTUM, (n_steps + 2) / (n_steps + 4)) if n_steps else 0.0
+
+
+class _Poisson:
+    def __init__(self, counts: Counts, start: Factors, objective: Objective) -> None:
+        self.counts, self.likelihood = counts, objective.likelihood
+        k = objective.n_components
+        self.loadings = MovingFactor(
+            start.loadings, counts.row_totals, k, objective.loading_penalty, _REVIVAL
+        )
+        penalty = objective.profile_penalty.times(counts.shape[0])
+        self.profiles = MovingFactor(start.profiles, counts.feature_totals, k, penalty, 0.0)
+        self.loading_gains = self.loadings.empty_gains()
+        self.profile_gains = self.profiles.empty_gains(len(counts.blocks))
+        self.offset = counts.sum(self.likelihood.offset, counts.batch)
+
+    def run(self, history: History) -> Factors:
+        """Each sweep also gives the loss; if that rose, go back to the last plain update."""
+        best, n_steps = np.inf, 0
+        for _ in history.iterations(_WINDOW):
+            loss = self.sweep() + self.fixed_loss()
+            costs = self.loading_costs()
+            if self.likelihood.has_batches:
+                loss += (costs * self.loadings.point).sum()
+            else:
+                loss += costs[0] @ self.loadings.sums
+            if loss > best and n_steps > 1:
+                self.profile_gains[:] = n_steps = 0
+                for factor in (self.loadings, self.profiles):
+                    factor.reset(factor.plain)
+            else:
+                best, momentum, crew = loss, _momentum(n_steps), self.counts.crew
+                self.loadings.update(self.loading_gains, costs, momentum, crew)
+                self.profiles.update(self.profile_gains, self.profile_costs(), momentum, crew)
+                n_steps += 1
+            history.record(best)
+        return Factors.of(self.loadings.plain, self.profiles.plain)
+
+    def sweep(self) -> float:
+        """Fill in the gains at the present point, and return the stored entries' loss."""
+        counts, loadings, profiles = self.counts, self.loadings.point, self.profiles.point
+
+        def task(index: int) -> float:
+            rows = counts.rows[index]
+            gains = self.loading_gains[0, rows], self.profile_gains[index]
+            damping = self.likelihood.damping(counts.batch[rows], pull=1.0)
+            return sweep(counts.blocks[index], loadings[rows], profiles, *gains, damping).sum()
+
+        return sum(counts.crew.run(task, len(counts.blocks)))
+
+    def fixed_loss(self) -> float:
+        """Return the loss that needs no sweep: the offset and the penalties."""
+        factors = self.loadings, self.profiles
+        return self.offset + sum(factor.penalty(factor.point) for factor in factors)
+
+    def loading_costs(self) -> np.ndarray:
+        if not self.likelihood.has_batches:
+            return self.profiles.sums[None]
+        return self.likelihood.poisson_loading_costs(self.profiles.point)[self.counts.batch]
+
+    def profile_costs(self, *, plain: bool = True) -> np.ndarray:
+        """Return Poisson costs at the loadings' last plain update, or at their point."""
+        if not self.likelihood.has_batches:
+            return (self.loadings.plain_sums if plain else self.loadings.sums)[None]
+        loadings = self.loadings.plain if plain else self.loadings.point
+        return self.likelihood.poisson_profile_costs(loadings, self.counts.batch)
+
+
+class _NegativeBinomial(_Poisson):
+    """Stored entries are exact in every sweep. The zeros' small departure from Poisson is not.
+
+    That part needs every entry of the matrix, so it is measured every few passes, with the exact
+    loss, and kept as a ratio to the Poisson costs in between.
+    """
+
+    def run(self, history: History) -> Factors:
+        best, n_steps, caution, next_check = np.inf, 0, 1.5, 0
+        kept = Factors.of(self.loadings.point, self.profiles.point)
+        for iteration in history.iterations(2 * _REFRESH):
+            is_check = iteration in (next_check, history.max_iter - 1)
+            if is_check:
+                loss, exact = self.evaluate()
+                if loss <= best:
+                    best, kept = loss, Factors.of(self.loadings.point, self.profiles.point)
+                    kept_exact = exact
+                else:
+                    self.loadings.reset(kept.loadings)
+                    self.profiles.reset(kept.profiles)
+                    n_steps, caution = 0, 2 * caution
+                next_check = iteration + max(1, min(_REFRESH, int(6 * _REFRESH / caution)))
+            self.sweep()
+            gains = self.loading_gains, self.profile_gains.sum(axis=0, keepdims=True)
+            self.profile_gains[:] = 0
+            costs = self.loading_costs(), self.profile_costs(plain=False)
+            if is_check:
+                sides = zip(gains, costs, kept_exact, strict=True)
+                corrections = [
+                    _Correction(gain, cost, *pair, caution) for gain, cost, pair in sides
+                ]
+            momentum, crew = _momentum(n_steps), self.counts.crew
+            for correction, gain, cost in zip(corrections, gains, costs, strict=True):
+                correction.apply(gain, cost)
+            self.loadings.update(gains[0], corrections[0].scale(costs[0]), momentum, crew)
+            self.profiles.update(
+                gains[1], corrections[1].scale(self.profile_costs()), momentum, crew
+            )
+            n_steps += 1
+            history.record(best)
+        return kept
+
+    def evaluate(self) -> tuple[float, list[tuple[np.ndarray, np.ndarray]]]:
+        """Return the exact loss, and the exact gains and costs of each factor."""
+        loadings = self.loadings.point
+        gains, costs = padded_zeros(2, *loadings.shape)
+        by_row = self.counts.batch, loadings, gains, costs
+        slopes = self.counts.sum(self.likelihood.slopes, *by_row, profiles=self.profiles.point)
+        exact = [(gains, costs), (slopes.profile_gains, slopes.profile_costs)]
+        return slopes.loss + self.fixed_loss(), exact
+
+
+class _Correction:
+    """Turns a sweep's gains and the Poisson costs into a Fisher-scoring step for one factor."""
+
+    def __init__(
+        self,
+        gains: np.ndarray,
+        poisson_costs: np.ndarray,
+        exact_gains: np.ndarray,
+        exact_costs: np.ndarray,
+        caution: float,
+    ) -> None:
+        costs = np.maximum(exact_costs + gains[0] - exact_gains, exact_costs)  # Same gradient.
+        # The exact costs are the Fisher weights; using less than `costs` lengthens the step.
+        weights = np.clip(caution * exact_costs, 1e-3 * costs, costs)
+        per_cost = (1 / np.maximum(poisson_costs, TINY)).astype(np.float32)
+        self._weights = weights * per_cost
+        self._surplus = (costs - weights) * per_cost
+        self._least = 0.25 * weights / np.maximum(costs, TINY)
+
+    def apply(self, gains: np.ndarray, poisson_costs: np.ndarray) -> None:
+        """Take from `gains` what `scale` takes from the costs, short of making them negative."""
+        surplus = self._surplus * poisson_costs.astype(np.float32)
+        np.maximum(gains - surplus, self._least * gains, out=gains)
+
+    def scale(self, poisson_costs: np.ndarray) -> np.ndarray:
+        return self._weights * poisson_costs.astype(np.float32)

@@ -1,0 +1,57 @@
+"""Stochastic gradient descent on small batches of a row's entries."""
+
+import numpy as np
+
+from skrank.decomposition._lanes import (
+    WIDTH,
+    add_to,
+    lean_kernel,
+    load,
+    maximum,
+    padded_zeros,
+    store,
+)
+from skrank.decomposition._solvers.rows import Rows, entry_ratio, shuffle
+
+
+def propose(
+    rows: Rows, point: np.ndarray, gradient: np.ndarray, rates: np.ndarray, batch_size: int = 100
+) -> np.ndarray:
+    """Step once per batch of stored entries. Each entry bears an equal share of the costs."""
+    gain = padded_zeros(point.shape[1])
+    return rows.walk(_walk, point, rates * rows.unit_steps, batch_size, gain)
+
+
+@lean_kernel
+def _walk(
+    data: np.ndarray,
+    indices: np.ndarray,
+    indptr: np.ndarray,
+    other: np.ndarray,
+    costs: np.ndarray,
+    l2: float,
+    floors: np.ndarray,
+    points: np.ndarray,
+    steps: np.ndarray,
+    seed: int,
+    order: np.ndarray,
+    batch_size: int,
+    gain: np.ndarray,
+) -> None:
+    for row in range(len(points)):
+        size, point = indptr[row + 1] - indptr[row], points[row]
+        shuffle(order, size, seed + row)
+        for start in range(0, size, batch_size):
+            stop = min(start + batch_size, size)
+            for place in range(start, stop):
+                entry = indptr[row] + order[place]
+                profile = other[indices[entry]]
+                ratio = entry_ratio(data[entry], point, profile)
+                for lane in range(0, len(point), WIDTH):
+                    add_to(gain, lane, ratio * load(profile, lane))
+            share = (stop - start) / size
+            for lane in range(0, len(point), WIDTH):
+                old = load(point, lane)
+                slope = share * (load(costs, (row, lane)) + l2 * old) - load(gain, lane)
+                store(point, lane, maximum(old - steps[row] * slope, load(floors, (row, lane))))
+                store(gain, lane, 0.0)

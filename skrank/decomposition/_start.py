@@ -1,0 +1,98 @@
+"""Where a fit starts."""
+
+import numpy as np
+from sklearn.cluster import kmeans_plusplus
+
+from skrank.decomposition._counts import Counts, sum_by_batch
+from skrank.decomposition._lanes import padded, padded_zeros
+from skrank.decomposition._likelihood import Factors, Likelihood
+from skrank.decomposition._sparse import TINY, products
+
+_POWER_STEPS = 3
+_CLUSTERED_ROWS = 4096
+_LLOYD_STEPS = 10
+_OWN_SHARE = 0.2  # A row leans only a little to its cluster: firmer starts took twice the passes.
+
+
+def random_start(counts: Counts, k: int, rng: np.random.Generator) -> Factors:
+    """Share each row's and each feature's total among the components at random."""
+    loadings, profiles = (rng.uniform(0.1, 1, (size, k)) for size in counts.shape)
+    loadings *= (counts.row_totals / loadings.sum(axis=1))[:, None]
+    return Factors.of(loadings, _unit_sums(profiles * counts.feature_totals[:, None]))
+
+
+def kmeans_start(
+    counts: Counts, k: int, likelihood: Likelihood, rng: np.random.Generator
+) -> Factors:
+    """Cluster the rows by their correspondence-analysis coordinates; a cluster is a component."""
+    coordinates = _correspondence_coordinates(counts, k, len(likelihood.effects), rng)
+    coordinates /= np.maximum(np.linalg.norm(coordinates, axis=1, keepdims=True), TINY)
+    members = padded_zeros(counts.shape[0], k)
+    members[np.arange(len(members)), _kmeans(coordinates, k, rng)] = 1
+    profiles = _products(counts, members, padded_zeros(counts.shape[1], k))[1][:, :k]
+    members = members[:, :k] * counts.row_totals[:, None]
+    if likelihood.has_batches:
+        profiles /= np.maximum(likelihood.poisson_profile_costs(members, counts.batch), TINY)
+    # The noise tells apart the components of empty clusters, which would stay equal for ever.
+    background = rng.uniform(0.5, 1.5, profiles.shape) * _unit_sums(counts.feature_totals)[:, None]
+    profiles = _unit_sums(_unit_sums(profiles) + 0.05 * background)
+    loadings = _OWN_SHARE * members + (1 - _OWN_SHARE) / k * counts.row_totals[:, None]
+    return Factors.of(loadings, profiles)
+
+
+def _unit_sums(columns: np.ndarray) -> np.ndarray:
+    return columns / np.maximum(columns.sum(axis=0), TINY)
+
+
+def _correspondence_coordinates(
+    counts: Counts, k: int, n_batches: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Find the leading axes of the Pearson residuals, within batches, by subspace iteration."""
+    masses = (counts.row_totals / max(counts.row_totals.sum(), TINY))[:, None]
+    batch_masses = np.maximum(sum_by_batch(masses, counts.batch, n_batches), TINY)
+    per_row = 1 / np.maximum(counts.row_totals, TINY)[:, None]
+    totals = counts.feature_totals  # Features seen a few times would each claim an axis.
+    per_feature = (1 / (totals + 0.1 * totals.mean() + TINY)).astype(np.float32)[:, None]
+
+    def principal_axes(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        means = sum_by_batch(masses * scores, counts.batch, n_batches) / batch_masses
+        scores = (scores - means[counts.batch]) * (masses > 0)
+        variances, axes = np.linalg.eigh(scores.T @ (masses * scores))
+        spreads = np.sqrt(np.maximum(variances[::-1], 1e-10 * variances[-1] + TINY))
+        return scores @ (axes[:, ::-1] / spreads), spreads
+
+    by_feature = padded_zeros(counts.shape[1], k)
+    basis, spreads = principal_axes(rng.standard_normal((len(masses), by_feature.shape[1])))
+    for _ in range(_POWER_STEPS):
+        by_sample = padded(basis)
+        by_feature = padded(_products(counts, by_sample, by_feature)[1] * per_feature)
+        basis, spreads = principal_axes(_products(counts, by_sample, by_feature)[0] * per_row)
+    return (basis * np.sqrt(spreads))[:, :k].astype(np.float32)
+
+
+def _products(
+    counts: Counts, by_sample: np.ndarray, by_feature: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return X @ by_feature and X.T @ by_sample."""
+    by_block = counts.map(products, by_sample, by_feature=by_feature)
+    sample_sums, feature_sums = zip(*by_block, strict=True)
+    return np.concatenate(sample_sums), sum(feature_sums)
+
+
+def _kmeans(points: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
+    """Label unit-length points by greedy k-means++ and a few of Lloyd's steps.
+
+    scikit-learn's KMeans runs on OpenMP, which can hang after a fork, and its labels depend on the
+    number of threads.
+    """
+    sample = points[rng.permutation(len(points))[:_CLUSTERED_ROWS]]
+    centres = kmeans_plusplus(sample, min(k, len(sample)), random_state=rng.integers(2**31))[0]
+
+    def nearest(rows: np.ndarray) -> np.ndarray:
+        return (rows @ centres.T - np.square(centres).sum(axis=1) / 2).argmax(axis=1)
+
+    for _ in range(_LLOYD_STEPS):
+        labels = nearest(sample)
+        sizes = np.bincount(labels, minlength=len(centres))[:, None]
+        np.divide(sum_by_batch(sample, labels, len(centres)), sizes, out=centres, where=sizes > 0)
+    return nearest(points)
