@@ -42,7 +42,9 @@ checks = {"Before": X_test["checks"], "After": ruv.transform(X_test)["checks"]}
 figure, axes = plt.subplots(1, 2, figsize=(8, 3), sharey=True, layout="constrained")
 for ax, (title, values) in zip(axes, checks.items(), strict=True):
     shares = values.astype(int).groupby(X_test["colour"]).value_counts(normalize=True)
-    shares.unstack(0).plot.bar(ax=ax, title=title, rot=0, ylabel="share of the group")
+    shares.unstack(0).reindex(range(7)).plot.bar(
+        ax=ax, title=title, rot=0, ylabel="share of the group"
+    )
 
 # %%
 # Search for the most accurate strength whose gap is at most 0.1.

@@ -65,15 +65,15 @@ pipeline = Pipeline(
 )
 
 # %%
-# Take the most accurate candidate whose gap between the colours is at most 0.2.
+# Take the most accurate candidate whose gap between the colours is at most 0.18.
 search = GridSearchCV(
     pipeline,
     {"model__epsilon": [0.0, "auto"], "model__max_depth": [2, 5]},
     scoring={"balanced accuracy": "balanced_accuracy", "gap": make_gap_scorer("colour")},
-    refit=most_accurate_within(at_most={"gap": 0.2}, score="balanced accuracy"),
+    refit=most_accurate_within(at_most={"gap": 0.18}, score="balanced accuracy"),
     cv=3,
 ).fit(X_train, y_train)
-TradeoffDisplay.from_search(search, score="balanced accuracy", limit=0.2)
+TradeoffDisplay.from_search(search, score="balanced accuracy", limit=0.18)
 
 # %%
 # Audit the chosen Pipeline. Colour and sex never change a prediction, yet the groups' error

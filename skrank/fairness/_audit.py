@@ -124,7 +124,7 @@ def audit(
         for name, choices in changes.items()
     }
     metric = FairProjector(named.tolist()) if fair_metric is None else clone(fair_metric)
-    points = metric.fit(X, y).transform(X)
+    points: Any = metric.fit(X, y).transform(X)
     points = check_array(
         points.toarray() if sparse.issparse(points) else points,
         dtype=np.float64,

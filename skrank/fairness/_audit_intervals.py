@@ -57,7 +57,7 @@ def rates_and_gaps(
     # Noise only ever widens a range, so percentiles of the gap would never reach zero. Instead,
     # a gap is off by no more than the range of the rates' errors.
     errors = spread(drawn_rates - rates)
-    gaps = {}
+    gaps: dict[str, float] = {}
     for name, gap, error in (
         ("max", result.max, errors.max(axis=-1)),
         ("rms", result.rms, root_mean_square(errors)),

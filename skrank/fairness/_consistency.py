@@ -100,7 +100,7 @@ def read_vary(vary: Any, X: Any) -> list[list[Setting]]:
             raise ValueError(f"Each value of vary[{key!r}] must have {len(positions)} entries.")
         for place, position in enumerate(positions):
             _check_values(X, position, [row[place] for row in rows], key)
-        choices.append([dict(zip(positions, row, strict=True)) for row in rows])
+        choices.append([dict(zip(positions, row, strict=True)) for row in dict.fromkeys(rows)])
     return choices
 
 
@@ -121,7 +121,10 @@ def observed_settings(
 def _check_values(X: Any, position: int, values: list[Any], key: Any) -> None:
     """A misspelt level would be unseen, and so would pass for consistent."""
     column = raw_column(X, position)
-    if column_kind(column, key) != "category":
+    kind = column_kind(column, key)
+    if kind == "number" and any(isinstance(value, str) for value in values):
+        raise ValueError(f"Column {key!r} holds numbers, but vary gives it {values}.")
+    if kind != "category":
         return
     levels = factorize(column, key)[1].tolist()
     spellings = {str(level).strip().lower() for level in levels}

@@ -93,6 +93,8 @@ def group_by(name: Any, values: Any, cuts: Any = None, cut_integers: bool = Fals
 def _cut(name: Any, values: Any, cuts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if column_kind(values, name) != "number":
         raise ValueError(f"Column {name!r} does not hold numbers, so it cannot be cut into bins.")
+    if not len(cuts) or cuts.dtype.kind not in "iuf":
+        raise ValueError(f"bins[{name!r}] must be one or more numbers; got {cuts.tolist()}.")
     numbers = as_numbers(values, "number", name)
     codes, used = factorize(np.where(np.isnan(numbers), np.nan, np.digitize(numbers, cuts)), name)
     inner = [f"[{low:g}, {high:g})" for low, high in pairwise(cuts)]

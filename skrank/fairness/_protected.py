@@ -97,6 +97,8 @@ def copies_among(
     table: Table, named: np.ndarray, candidates: np.ndarray, conclusive: bool = True
 ) -> np.ndarray:
     """Return the `candidates` that are copies, or if not `conclusive`, that may be."""
+    if table.is_sparse:  # Most of a wide matrix's columns are empty in the witness rows.
+        candidates = np.intersect1d(candidates, table.array.indices)
     if not len(candidates):
         return candidates
     sources = table.matrix(named)

@@ -119,9 +119,9 @@ class TradeoffDisplay:
             ax.axvline(limit, color="0.3", linestyle="--", linewidth=1, label="limit")
         if self.labels is not None:
             for i in best if len(best) <= _MAX_LABELS else best[best == self.chosen]:
-                beside = {"xytext": (8, -12), "textcoords": "offset points", "fontsize": "small"}
-                ax.annotate(literal(self.labels[i]), (x[i], y[i]), **beside)
-        ax.margins(0.15)
+                beside = {"xytext": (9, -5), "textcoords": "offset points", "fontsize": "small"}
+                ax.annotate(literal(self.labels[i]), (x[i], y[i]), va="top", **beside)
+        ax.margins(x=0.25, y=0.15)
         ax.set_xlabel(
             f"{literal(self.fairness_name)} ({'lower' if is_gap else 'higher'} is fairer)"
         )

@@ -84,6 +84,8 @@ def test_a_measurement_takes_its_deciles():
         ({"role": ["Husband", "wife"]}, "'wife' is not a value"),
         ({"role": [0, 1]}, "0 is not a value"),
         ({"role": "Wife"}, "list of values"),
+        ({"age": ["old", "young"]}, "holds numbers"),
+        ({"age": [30, 30]}, "nothing to compare"),
         (["same"], "nothing to compare"),
         ({"same": range(200), "age": range(200)}, "over the limit"),
         (["rol"], "did you mean 'role'"),

@@ -61,8 +61,8 @@ def test_the_true_effect_is_recovered_where_correlation_removal_is_biased():
 
 def test_without_subgroups_it_is_correlation_removal():
     X = confounded()[0]
-    expected = CorrelationRemover(sensitive_feature_ids=[0, 1], alpha=0.7).fit_transform(X)
-    expected += X[:, 2:].mean(axis=0) - expected.mean(axis=0)
+    fitted = LinearRegression().fit(X[:, :2], X[:, 2:]).predict(X[:, :2])
+    expected = X[:, 2:] - 0.7 * (fitted - fitted.mean(axis=0))
     assert_allclose(RUVDebiaser([0, 1], strength=0.7).fit_transform(X), expected, atol=1e-10)
 
 

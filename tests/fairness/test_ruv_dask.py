@@ -39,6 +39,13 @@ def test_transform_computes_nothing():
     assert (out.shape, out.dtype) == ((3000, 4), np.float32)
 
 
+def test_dataframe_output_does_not_load_the_array():
+    X, y = table()
+    ruv = RUVDebiaser(0).fit(X, y).set_output(transform="pandas")
+    with pytest.raises(ValueError, match="load the whole Dask array"):
+        ruv.transform(da.from_array(X, chunks=(500, -1)))
+
+
 def test_unknown_chunk_sizes_and_a_lazy_y_work():
     X, y = table()
     lazy, keep = da.from_array(X, chunks=(500, -1)), da.from_array(X[:, 2] > 0, chunks=500)

@@ -167,6 +167,11 @@ class RUVDebiaser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         dtype = np.float32 if is_single else np.float64
         features, kept = self._removal.features, self._kept_columns()
         if is_dask(X):
+            if not isinstance(self.transform(np.zeros((1, data.shape[1]))), np.ndarray):
+                raise ValueError(
+                    "set_output would load the whole Dask array into a DataFrame. "
+                    'Call set_output(transform="default").'
+                )
             debias = partial(_debias_chunk, self._removal, schema, dtype)
             return map_rows(data, debias, np.empty((0, len(kept)), dtype))
         debiased = self._removal.apply(data, dtype)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from skrank._core.checks import check_vector
+from skrank.fairness._column import column_kind
 from skrank.fairness._groups import split
 
 _FEW_VALUES = 20
@@ -28,7 +29,7 @@ def read_subgroups(subgroups: Any, y: Any, weights: np.ndarray) -> np.ndarray:
 
 def _is_continuous(levels: np.ndarray, n_rows: int) -> bool:
     """Fractions are, and so are integers with under five rows to a value."""
-    if len(levels) <= 10 or np.asarray(levels.tolist()).dtype.kind not in "iuf":
+    if len(levels) <= 10 or column_kind(levels, "y") != "number":
         return False
     return bool((levels % 1).any()) or len(levels) > max(_FEW_VALUES, n_rows / 5)
 
