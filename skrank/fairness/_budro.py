@@ -11,17 +11,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from skrank._core.threads import serial_blas
 from skrank.fairness._boosting import settings, training
-from skrank.fairness._boosting.adversary import Rules, automatic_epsilon, check_work
+from skrank.fairness._boosting.adversary import automatic_epsilon
+from skrank.fairness._boosting.calibration import calibrate
 from skrank.fairness._boosting.fair_space import fit_fair_space
 from skrank.fairness._boosting.pilot import choose_learning_rate
-from skrank.fairness._boosting.rounds import Recipe, Sample, boost, probability_and_loss
-from skrank.fairness._boosting.trees import Trees, View, finish, is_wide_and_sparse, xgboost_threads
+from skrank.fairness._boosting.rounds import Sample, boost, probability_and_loss
+from skrank.fairness._boosting.trees import Trees, View, finish, is_wide_and_sparse
 from skrank.fairness._distinct_rows import merge_rows, read_weighted
 from skrank.fairness._groups import read_classes
-from skrank.fairness._projector import FairProjector, check_points_fit
+from skrank.fairness._projector import FairProjector, check_dense_size
 from skrank.fairness._protected import find_protected
 from skrank.fairness._table import Table, validate_table
-from skrank.fairness._transport.solvers import Options
 
 
 class BuDROClassifier(ClassifierMixin, BaseEstimator):
@@ -38,8 +38,8 @@ class BuDROClassifier(ClassifierMixin, BaseEstimator):
         With None, this is plain robust boosting.
     epsilon : "auto" or float, default="auto"
         The adversary's budget: the mean squared fair distance that rows may move. "auto" is 0.025
-        of the mean between two rows, and also stops the adversary once it has taken 0.3 of the
-        model's lead over a constant prediction. A number has no such guard.
+        of the mean between two rows, and also caps the loss that the adversary may add, so that
+        it cannot erase the signal. A number has no such guard.
     fair_metric : transformer, default=None
         Euclidean distance between its outputs is the fair distance. None is a
         :class:`FairProjector`; one that names no protected columns takes this model's.
@@ -76,8 +76,10 @@ class BuDROClassifier(ClassifierMixin, BaseEstimator):
         Draws the shards, splits and subsamples. None is 0, as in XGBoost.
     n_estimators : int, default=100
         Boosting rounds.
-    learning_rate, max_depth, min_child_weight, subsample, colsample_bytree, reg_lambda, reg_alpha
-        As in XGBoost, with the same defaults but for the learning rate.
+    learning_rate : "auto" or float, default="auto"
+        "auto" is 0.04, or up to 0.3 where a pilot run shows that 100 such rounds would underfit.
+    max_depth, min_child_weight, subsample, colsample_bytree, reg_lambda, reg_alpha : number
+        As in XGBoost, with the same defaults.
     monotone_constraints : dict or sequence of -1, 0 and 1, default=None
         Columns in which the probability of ``classes_[1]`` may only fall or only rise.
     xgb_params : dict, default=None
@@ -101,8 +103,8 @@ class BuDROClassifier(ClassifierMixin, BaseEstimator):
         adversary's moves, their mean ``cost``, the ``price``, and any ``validation_loss``.
     transport_plan_ : sparse array of shape (n_samples, n_samples)
         The last plan. Entry (i, j) is how much of training row i's weight was moved onto row j.
-    n_estimators_ : int
-        The number of rounds kept.
+    n_estimators_, learning_rate_ : int, float
+        The number of rounds kept, and the rate used.
     feature_importances_ : ndarray of shape (n_features_in_,)
         Mean gain per split, as shares.
     n_features_in_ : int
@@ -197,7 +199,6 @@ class BuDROClassifier(ClassifierMixin, BaseEstimator):
             Rows whose loss is recorded each round, and on which `early_stopping` stops.
         """
         settings.check_parameters(self)
-        xp = settings.array_namespace(self.device)
         X, table, weights, kept = read_weighted(self, X, sample_weight)
         classes, labels = _read_labels(y, len(weights), kept)
         protected = find_protected(self.protected, X, table)
@@ -205,46 +206,29 @@ class BuDROClassifier(ClassifierMixin, BaseEstimator):
         rng = np.random.default_rng(seed)
 
         rows = merge_rows(table, weights[kept], seed)
-        mass = training.mass_table(rows.inverse, labels, weights[kept], len(classes))
-        order = training.neutral_class_order(mass)
-        prior = settings.class_prior(self.class_weight, classes, mass.sum(axis=0))[order]
-        mass = np.ascontiguousarray(mass[:, order])
+        mass, order = training.mass_by_class(rows.inverse, labels, weights[kept])
+        prior = settings.class_prior(self.class_weight, classes[order], mass.sum(axis=0))
         if self.reweigh:
             mass = training.reweighed(mass, rows.table, protected.named, self.reweigh)
-        n_threads = xgboost_threads(self.n_jobs, len(mass) * table.shape[1])
-        params = settings.xgboost_parameters(self, rows.table.schema, order, seed, n_threads)
-        view = self._view(rows.table, protected.all, "monotone_constraints" in params)
-        self._check_work(*rows.table.shape)
+        view = self._view(rows.table, protected.all)
         validation = self._read_validation(X_val, y_val, view, classes[order])
+        settings.check_time(self, *rows.table.shape)
 
         with serial_blas():
             metric, points = fit_fair_space(
                 self, X, classes[labels], weights[kept], rows, protected
             )
-            self._check_work(*points.shape)
-            rules = self._rules(points, mass, Options(xp, self.n_jobs, self.temperature, rng))
-            matrix_options = {
-                "feature_types": view.feature_types,
-                "enable_categorical": True,
-                "max_bin": params.get("max_bin", 256),
-                "nthread": n_threads,
-            }
-            patience = self.n_iter_no_change if self.early_stopping else None
-            recipe = Recipe(
-                params, matrix_options, rules, 0.0, self.n_estimators, patience, self.verbose
-            )
+            settings.check_time(self, *points.shape)
             train = Sample(view.features(rows.table), mass, points)
+            epsilon = automatic_epsilon(points, mass) if self.epsilon == "auto" else self.epsilon
+            recipe = settings.make_recipe(self, view, len(mass), order, float(epsilon), rng)
             if self.early_stopping and validation is None:
                 mass, validation = training.hold_out(train, self.validation_fraction, rng)
                 train = train.with_mass(mass)
-            rate = self.learning_rate
-            rate = choose_learning_rate(train, recipe, rng) if isinstance(rate, str) else rate
-            recipe = replace(recipe, learning_rate=rate)
-            self.learning_rate_ = rate
+            if self.learning_rate == "auto":
+                recipe = replace(recipe, learning_rate=choose_learning_rate(train, recipe, rng))
             boosted = boost(train, recipe, validation)
-            slope, offsets = training.calibrate(
-                self.calibration, boosted, train, recipe, view.schema, prior, rng
-            )
+            slope, offsets = calibrate(self.calibration, boosted, train, recipe, prior, rng)
 
         self._trees = Trees(finish(boosted.booster, slope, offsets, order), view)
         self._moves = training.input_moves(
@@ -252,29 +236,22 @@ class BuDROClassifier(ClassifierMixin, BaseEstimator):
         )
         self.classes_, self.protected_, self.fair_metric_ = classes, protected.all, metric
         self.history_, self.n_estimators_ = boosted.history, boosted.booster.num_boosted_rounds()
-        self.epsilon_, self.price_ = rules.epsilon, float(boosted.history["price"][-1])
+        self.epsilon_, self.price_ = float(epsilon), float(boosted.history["price"][-1])
+        self.learning_rate_ = recipe.learning_rate
         return self
 
-    def _view(self, table: Table, protected: np.ndarray, is_monotone: bool) -> View:
+    def _view(self, table: Table, protected: np.ndarray) -> View:
         hidden = protected[:0] if self.split_on_protected else protected
         if len(hidden) == table.shape[1]:
             raise ValueError(
                 f"All of X's {len(hidden)} feature(s) are protected or copies of a protected "
                 "column, so the trees have nothing to split on. Add other columns."
             )
-        is_sparse = not is_monotone and is_wide_and_sparse(table)
+        # A zero that is not stored has no place in a column's order.
+        is_sparse = self.monotone_constraints is None and is_wide_and_sparse(table)
         if not is_sparse:
-            check_points_fit(*table.shape, np.float32)
+            check_dense_size(*table.shape, np.float32)
         return View(table.schema, hidden, is_sparse)
-
-    def _check_work(self, n_rows: int, n_dimensions: int) -> None:
-        solving = self.solver, self.shard_size, self.plan_rate, self.device == "cuda"
-        check_work(n_rows, min(n_dimensions, 1024), self.n_estimators, *solving)
-
-    def _rules(self, points: np.ndarray, mass: np.ndarray, options: Options) -> Rules:
-        automatic = isinstance(self.epsilon, str)
-        epsilon = automatic_epsilon(points, mass.sum(axis=1)) if automatic else float(self.epsilon)
-        return Rules(epsilon, automatic, self.solver, self.shard_size, self.plan_rate, options)
 
     def _read_validation(self, X: Any, y: Any, view: View, classes: np.ndarray) -> Sample | None:
         if X is None and y is None:

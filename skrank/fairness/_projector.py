@@ -48,13 +48,12 @@ class FairProjector(TransformerMixin, BaseEstimator):
     --------
     >>> import pandas as pd
     >>> from skrank import FairProjector
-    >>> X = pd.DataFrame({"sex": list("fmfm"), "job": list("aabb"), "age": [30, 30, 50, 50]})
-    >>> FairProjector("sex").set_output(transform="pandas").fit_transform(X)
-       sex_f  sex_m  job_a  job_b  age
-    0    0.0    0.0    1.0    0.0 -1.0
-    1    0.0    0.0    1.0    0.0 -1.0
-    2    0.0    0.0    0.0    1.0  1.0
-    3    0.0    0.0    0.0    1.0  1.0
+    >>> X = pd.DataFrame({"job": list("abb"), "age": [20, 30, 40]})
+    >>> X = pd.concat([X.assign(sex="f"), X.assign(sex="m")]).sort_index()
+    >>> FairProjector("sex").set_output(transform="pandas").fit_transform(X).round(1).head(2)
+       job_a  job_b  age  sex_f  sex_m
+    0    1.0    0.0 -1.2    0.0    0.0
+    0    1.0    0.0 -1.2    0.0    0.0
     """
 
     def __init__(self, protected: Any = None, *, learn_directions: Any = True) -> None:
@@ -112,7 +111,7 @@ class FairProjector(TransformerMixin, BaseEstimator):
             return self._project(validate_table(self, X, self._schema), np.float64)
 
     def _project(self, table: Table, dtype: Any) -> np.ndarray:
-        check_points_fit(table.shape[0], self._encoding.width, dtype)
+        check_dense_size(table.shape[0], self._encoding.width, dtype)
         points = np.empty((table.shape[0], self._encoding.width), dtype=dtype)
         for run in row_runs(table, self._encoding.width):
             encoded = self._encoding.apply(table.take(run))
@@ -147,7 +146,7 @@ class FairProjector(TransformerMixin, BaseEstimator):
         return tags
 
 
-def check_points_fit(n_rows: int, width: int, dtype: Any) -> None:
+def check_dense_size(n_rows: int, width: int, dtype: Any) -> None:
     """Refuse a dense array that is past the size limit, before it is made."""
     n_bytes = n_rows * width * np.dtype(dtype).itemsize
     if n_bytes > MAX_OUTPUT_BYTES:

@@ -11,9 +11,6 @@ from skrank.fairness._transport.solvers import SOLVERS, Options
 AUTO_BUDGET = 0.025  # Of the mean cost between two rows.
 _OF_ADVANTAGE = 0.3  # The gain's cap, as a share of the model's lead over a constant prediction
 _OF_LOSS = ((0.04, 0.3), (0.2, 0.1))  # and of the loss that is left, at two learning rates.
-_MAX_WORK = 2e14  # About an hour of one core, in the units of `check_work`.
-_GPU_SPEEDUP = 100
-_PASSES = {"dual": 0.6, "dual_sgd": 1.2, "entropic": 25.0, "entropic_sgd": 4.0}
 
 
 @dataclass(frozen=True)
@@ -115,33 +112,10 @@ def shard_groups(n_rows: int, shard_size: int | None, plan_rate: float) -> list[
     ]
 
 
-def automatic_epsilon(points: np.ndarray, weights: np.ndarray) -> float:
+def automatic_epsilon(points: np.ndarray, mass: np.ndarray) -> float:
     """Return `AUTO_BUDGET` of the mean squared distance between two rows."""
-    shares = weights / weights.sum()
+    shares = mass.sum(axis=1) / mass.sum()
     runs = equal_runs(len(points), 4096)
     mean = sum(shares[run] @ points[run] for run in runs)
     variance = sum(shares[run] @ np.square(points[run] - mean).sum(axis=1) for run in runs)
     return float(AUTO_BUDGET * 2 * variance)
-
-
-def check_work(
-    n_rows: int,
-    n_dimensions: int,
-    n_rounds: int,
-    solver: str,
-    shard_size: int | None,
-    plan_rate: float,
-    on_gpu: bool,
-) -> None:
-    """Refuse large shards if they would take hours. Work is in floating-point operations."""
-    groups = shard_groups(n_rows, shard_size, plan_rate)
-    largest = groups[0][0].stop
-    work = n_rounds * n_rows / len(groups) * largest * (2 * n_dimensions + 40) * _PASSES[solver]
-    hours = work / _MAX_WORK / (_GPU_SPEEDUP if on_gpu else 1)
-    if largest > 4096 and hours > 1:
-        raise ValueError(
-            f"shard_size={shard_size} compares each of {n_rows:,} distinct rows with {largest:,} "
-            f"others, which for {n_rounds} rounds of solver={solver!r} would take about "
-            f"{hours:,.1f} hours. Set shard_size to 4096 or less: time then grows linearly with "
-            "the rows."
-        )

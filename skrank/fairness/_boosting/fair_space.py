@@ -10,7 +10,7 @@ from sklearn.utils.validation import has_fit_parameter, validate_data
 
 from skrank.fairness._distinct_rows import DistinctRows
 from skrank.fairness._metric.encoding import MAX_WIDTH, fold, folding_matrix
-from skrank.fairness._projector import FairProjector, check_points_fit
+from skrank.fairness._projector import FairProjector, check_dense_size
 from skrank.fairness._protected import Protected, find_protected
 from skrank.fairness._transport.problem import equal_runs
 
@@ -46,7 +46,7 @@ def _centred_points(output: Any, n_rows: int, wanted: np.ndarray) -> np.ndarray:
         raise ValueError(f"fair_metric returned {output.shape[0]} rows for {n_rows}.")
     if sparse.issparse(output) and output.shape[1] > MAX_WIDTH:
         output = output @ folding_matrix(*fold(output.shape[1]))
-    check_points_fit(len(wanted), output.shape[1], np.float32)
+    check_dense_size(len(wanted), output.shape[1], np.float32)
     points = np.empty((len(wanted), output.shape[1]), dtype=np.float32)
     centre = None
     for run in equal_runs(len(wanted), 4096):

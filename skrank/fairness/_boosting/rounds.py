@@ -31,11 +31,13 @@ class Sample:
 class Recipe:
     """How to boost. Without `rules` there is no adversary.
 
-    `params` go to XGBoost, and `matrix_options` to its data matrices.
+    `params` go to XGBoost, and `matrix_options` to its data matrices. `n_choices` counts the
+    columns and levels that a split chooses among.
     """
 
     params: dict[str, Any]
     matrix_options: dict[str, Any]
+    n_choices: int
     rules: Rules | None
     learning_rate: float
     n_rounds: int

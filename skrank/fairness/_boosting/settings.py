@@ -5,13 +5,17 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
-from sklearn.utils.class_weight import compute_class_weight
 
 from skrank._core.checks import check_choice, check_count, check_flag, check_number
 from skrank._core.columns import resolve_columns
 from skrank._core.threads import thread_count
+from skrank.fairness._boosting.adversary import Rules, shard_groups
+from skrank.fairness._boosting.pilot import SLOW
+from skrank.fairness._boosting.rounds import Recipe
+from skrank.fairness._boosting.trees import View, xgboost_threads
+from skrank.fairness._metric.encoding import MAX_WIDTH
 from skrank.fairness._table import Schema
-from skrank.fairness._transport.solvers import SOLVERS
+from skrank.fairness._transport.solvers import SOLVERS, Options
 
 _PASSED_ON = (
     "max_depth",
@@ -34,6 +38,10 @@ _OWN_PARAMETERS = {
 }
 _FIXED = {"booster": "gbtree", "tree_method": "hist", "multi_strategy": "one_output_per_tree"}
 _RESERVED = ("objective", "num_class", "base_score", "eval_metric", "missing", "process_type")
+
+_LINEAR_SHARDS = 4096
+_FLOPS_PER_HOUR = {"cpu": 2e14, "cuda": 2e16}
+_PASSES = {"dual": 0.6, "dual_sgd": 1.2, "entropic": 25.0, "entropic_sgd": 4.0}  # Over the costs.
 
 
 def check_parameters(model: Any) -> None:
@@ -59,6 +67,7 @@ def check_parameters(model: Any) -> None:
     check_number(model.temperature, "temperature", 0, closed="neither")
     check_number(model.validation_fraction, "validation_fraction", 0, 1, "neither")
     thread_count(model.n_jobs)
+    _array_namespace(model.device)
     metric = model.fair_metric
     if metric is not None and not (hasattr(metric, "fit") and hasattr(metric, "get_params")):
         raise TypeError(
@@ -90,7 +99,7 @@ def _check_xgb_params(params: Any) -> None:
             )
 
 
-def array_namespace(device: str) -> Any:
+def _array_namespace(device: str) -> Any:
     """Return NumPy, or CuPy for a GPU."""
     if device == "cpu":
         return np
@@ -103,10 +112,55 @@ def array_namespace(device: str) -> Any:
         ) from error
 
 
-def xgboost_parameters(
+def check_time(model: Any, n_rows: int, n_dimensions: int) -> None:
+    """Refuse large shards if they would take hours."""
+    groups = shard_groups(n_rows, model.shard_size, model.plan_rate)
+    shard = groups[0][0].stop
+    pairs = model.n_estimators * n_rows / len(groups) * shard * _PASSES[model.solver]
+    hours = pairs * (2 * min(n_dimensions, MAX_WIDTH) + 40) / _FLOPS_PER_HOUR[model.device]
+    if shard > _LINEAR_SHARDS and hours > 1:
+        raise ValueError(
+            f"shard_size={model.shard_size} compares each of {n_rows:,} distinct rows with "
+            f"{shard:,} others, which for {model.n_estimators} rounds of solver={model.solver!r} "
+            f"would take about {hours:,.1f} hours. Set shard_size to {_LINEAR_SHARDS} or less: "
+            "time then grows linearly with the rows."
+        )
+
+
+def make_recipe(
+    model: Any,
+    view: View,
+    n_rows: int,
+    class_order: np.ndarray,
+    epsilon: float,
+    rng: np.random.Generator,
+) -> Recipe:
+    """Return how to boost, for classes that are trained in this order."""
+    schema = view.schema
+    n_threads = xgboost_threads(model.n_jobs, n_rows * len(schema.kinds))
+    params = _booster_parameters(model, schema, class_order, int(rng.integers(2**31)), n_threads)
+    options = Options(_array_namespace(model.device), model.n_jobs, model.temperature, rng)
+    caps_gain = model.epsilon == "auto"
+    return Recipe(
+        params=params,
+        matrix_options={
+            "feature_types": view.feature_types,
+            "enable_categorical": True,
+            "max_bin": params.get("max_bin", 256),
+            "nthread": n_threads,
+        },
+        n_choices=len(schema.kinds) + sum(map(len, schema.levels.values())),
+        rules=Rules(epsilon, caps_gain, model.solver, model.shard_size, model.plan_rate, options),
+        learning_rate=SLOW if model.learning_rate == "auto" else float(model.learning_rate),
+        n_rounds=model.n_estimators,
+        patience=model.n_iter_no_change if model.early_stopping else None,
+        verbose=model.verbose,
+    )
+
+
+def _booster_parameters(
     model: Any, schema: Schema, class_order: np.ndarray, seed: int, n_threads: int
 ) -> dict[str, Any]:
-    """Return the Booster's parameters, for classes that are trained in this order."""
     params = {name: getattr(model, name) for name in (*_PASSED_ON, "device")}
     params |= {"tree_method": "hist", "max_delta_step": 2, "seed": seed, "nthread": n_threads}
     # Without this, subsampling draws on a generator that all boosters in the thread share.
@@ -164,7 +218,11 @@ def _monotone_signs(constraints: Any, schema: Schema) -> np.ndarray:
 def class_prior(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:
     """Return the share of each class that the probabilities assume."""
     if isinstance(class_weight, Mapping):
-        weights = compute_class_weight(dict(class_weight), classes=classes, y=classes)
+        labels = classes.tolist()
+        weights = np.array([class_weight.get(label, 1.0) for label in labels], dtype=np.float64)
+        # An extra key may be a class that this fold lacks; beside a missing one it is a mistake.
+        if (extra := set(class_weight) - set(labels)) and set(labels) - set(class_weight):
+            raise ValueError(f"class_weight names {extra.pop()!r}, but y holds {sorted(labels)}.")
         if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
             raise ValueError(f"class_weight must be finite and positive; got {class_weight!r}.")
         totals = totals * weights

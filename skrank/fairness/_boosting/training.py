@@ -1,18 +1,17 @@
-"""From a checked table to calibrated trees: the steps of BuDROClassifier's fit."""
+"""From the caller's rows to the mass that is trained on, and from its plans back to those rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skrank.fairness._boosting import calibration
 from skrank.fairness._boosting.folds import deal
-from skrank.fairness._boosting.rounds import Boosted, Recipe, Sample
-from skrank.fairness._distinct_rows import MANY_LEVELS, DistinctRows
+from skrank.fairness._boosting.rounds import Sample
+from skrank.fairness._distinct_rows import DistinctRows
 from skrank.fairness._groups import group_by, intersect
 from skrank.fairness._reweighing import reweighing_factors
-from skrank.fairness._table import Schema, Table
+from skrank.fairness._table import Table
 from skrank.fairness._transport.problem import Plan
 
 
@@ -31,17 +30,17 @@ class Moves:
         )
 
 
-def mass_table(
-    rows: np.ndarray, labels: np.ndarray, weights: np.ndarray, n_classes: int
-) -> np.ndarray:
-    """Add up the weights by distinct row and label."""
-    size = (rows.max() + 1) * n_classes
-    return np.bincount(rows * n_classes + labels, weights, size).reshape(-1, n_classes)
+def mass_by_class(
+    rows: np.ndarray, labels: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Add up the weights by distinct row and label. Also return the label of each column.
 
-
-def neutral_class_order(mass: np.ndarray) -> np.ndarray:
-    """Order the classes by where their mass lies, so that their names cannot change the fit."""
-    return np.argsort(-(np.sqrt(np.arange(1.0, len(mass) + 1))[:, None] * mass).sum(axis=0))
+    The columns are ordered by their content, so that the labels' names cannot change the fit.
+    """
+    n_rows, n_classes = rows.max() + 1, labels.max() + 1
+    mass = np.bincount(rows * n_classes + labels, weights, n_rows * n_classes).reshape(n_rows, -1)
+    order = np.argsort(-(np.sqrt(np.arange(1.0, n_rows + 1))[:, None] * mass).sum(axis=0))
+    return np.ascontiguousarray(mass[:, order]), order
 
 
 def reweighed(mass: np.ndarray, table: Table, protected: np.ndarray, power: float) -> np.ndarray:
@@ -70,28 +69,6 @@ def hold_out(
             f"{len(held)} distinct rows leaves none to validate on. Raise it, or pass X_val."
         )
     return sample.mass - held, sample.with_mass(held)
-
-
-def calibrate(
-    method: str | None,
-    boosted: Boosted,
-    train: Sample,
-    recipe: Recipe,
-    schema: Schema,
-    prior: np.ndarray,
-    rng: np.random.Generator,
-) -> tuple[float, np.ndarray]:
-    """Return the slope and the class intercepts that turn the margins into logits."""
-    recipe = replace(recipe, n_rounds=boosted.booster.num_boosted_rounds())
-    if method == "auto":
-        crowded = any(len(levels) > MANY_LEVELS for levels in schema.levels.values())
-        method = "cv" if crowded or calibration.can_memorise(train, recipe) else "train"
-    margins, masses = [boosted.margins], [train.mass]
-    if method == "cv":
-        margins, masses = calibration.held_out_margins(train, recipe, rng)
-    if method is None or not margins:
-        return 1.0, np.log(prior)
-    return calibration.fit_calibration(np.concatenate(margins), np.concatenate(masses), prior)
 
 
 def input_moves(

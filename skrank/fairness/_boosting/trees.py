@@ -71,7 +71,7 @@ def is_wide_and_sparse(table: Table) -> bool:
         n_stored = sum(np.count_nonzero(table.column(j)) for j in range(table.shape[1]))
     else:
         n_stored = np.count_nonzero(table.array.data if table.is_sparse else table.array)
-    return n_stored < _SPARSE_DENSITY * table.shape[0] * table.shape[1]
+    return bool(n_stored < _SPARSE_DENSITY * table.shape[0] * table.shape[1])
 
 
 def finish(

@@ -85,7 +85,7 @@ class Scanner:
             else:
                 step = xp.take(targets, best, axis=0) - own
                 cost = xp.sum(step[:, :d] ** 2, axis=1)
-            destinations.append(best + shard.start)
+            destinations.append(best + int(shard.start))
             costs.append(cost)
             gains.append(xp.sum(step[:, d + 1 :] * label, axis=1))
 
