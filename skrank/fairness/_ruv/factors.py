@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import linalg, sparse
 
+from skrank._core.jit import frozen, kernel
 from skrank.fairness._ruv.chunks import Chunk, Chunks
 from skrank.fairness._table import refuse_infinity
 
@@ -92,23 +93,71 @@ def _principal_axes(matrix: np.ndarray, count: int) -> np.ndarray:
 
 
 def _climb(
-    correlation: np.ndarray, loadings: np.ndarray, tolerance: float
+    correlation: np.ndarray, start: np.ndarray, tolerance: float
 ) -> tuple[np.ndarray, float]:
-    """Run parameter-expanded EM (Liu, Rubin and Wu, 1998); also return the mean log-likelihood."""
-    identity, likelihood = np.eye(loadings.shape[1]), -np.inf
+    """Return the loadings at the likelihood's nearest peak, and the mean log-likelihood there."""
+    loadings = np.array(start.T, order="C")
+    scratch = np.empty_like(loadings), np.empty((len(loadings), len(loadings)))
+    likelihood = _run_em(frozen(correlation), tolerance, loadings, *scratch)
+    return loadings.T, likelihood
+
+
+@kernel(fastmath={"reassoc", "contract"})
+def _run_em(
+    correlation: np.ndarray,
+    tolerance: float,
+    loadings: np.ndarray,
+    readout: np.ndarray,
+    root: np.ndarray,
+) -> float:
+    """Improve the `loadings`, factors by features, by parameter-expanded EM (Liu et al., 1998)."""
+    n_factors, size = loadings.shape
+    likelihood = -np.inf
     for _ in range(_MAX_STEPS):
-        noise = np.maximum(1 - np.square(loadings).sum(axis=1), 1e-6)
-        weighted = loadings / noise[:, None]
-        precision = identity + loadings.T @ weighted
-        posterior = np.linalg.inv(precision)
-        readout = weighted @ posterior
-        cross = correlation @ readout
-        misfit = (np.log(noise) + 1 / noise).sum() - np.vdot(weighted, cross)
-        previous, likelihood = likelihood, -(misfit + np.linalg.slogdet(precision)[1]) / 2
+        misfit = 0.0
+        for j in range(size):
+            noise = 1.0
+            for a in range(n_factors):
+                noise -= loadings[a, j] * loadings[a, j]
+            noise = max(noise, 1e-6)
+            misfit += np.log(noise) + 1 / noise
+            for a in range(n_factors):
+                readout[a, j] = loadings[a, j] / noise
+        misfit += _whiten(readout, loadings, root)
+        for j in range(size):
+            for a in range(n_factors):
+                total = 0.0
+                for i in range(size):
+                    total += correlation[j, i] * readout[a, i]
+                loadings[a, j] = total
+                misfit -= total * readout[a, j]
+        _whiten(loadings, readout, root)
+        previous, likelihood = likelihood, -misfit / 2
         if likelihood - previous < tolerance:
             break
-        loadings = np.linalg.solve(np.linalg.cholesky(posterior + readout.T @ cross), cross.T).T
-    return loadings, likelihood
+    return likelihood
+
+
+@kernel
+def _whiten(rows: np.ndarray, others: np.ndarray, root: np.ndarray) -> float:
+    """Divide `rows` by the Cholesky `root` of ``I + rows @ others.T``; return that matrix's log
+    determinant.
+    """
+    log_determinant = 0.0
+    for a in range(len(rows)):
+        for b in range(a + 1):
+            total = 1.0 if a == b else 0.0
+            for j in range(rows.shape[1]):
+                total += rows[a, j] * others[b, j]
+            for c in range(b):
+                total -= root[a, c] * root[b, c]
+            root[a, b] = np.sqrt(total) if a == b else total / root[b, b]
+        log_determinant += 2 * np.log(root[a, a])
+        for j in range(rows.shape[1]):
+            for b in range(a):
+                rows[a, j] -= root[a, b] * rows[b, j]
+            rows[a, j] /= root[a, a]
+    return log_determinant
 
 
 def _canonical(loadings: np.ndarray) -> np.ndarray:

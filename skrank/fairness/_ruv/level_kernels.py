@@ -10,7 +10,6 @@ from skrank._core.jit import kernel
 N_SLOTS = 512
 GUIDE_SIZE = 256
 LOG_ODDS = np.sinh(np.linspace(-3.5, 3.5, 49))
-_ODDS = np.exp(LOG_ODDS)
 _ONE = np.uintp(1)  # Unsigned positions spare numba's test for negative ones.
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -138,7 +137,7 @@ def count_levels(
                     wanted[cell, k] += size * moves[term, k] if value == value else 0.0
 
 
-@kernel(inline="always")
+@kernel
 def _total_move(
     odds: float, first: int, stop: int, levels: np.ndarray, below: np.ndarray, weights: np.ndarray
 ) -> float:
@@ -165,10 +164,9 @@ def solve_odds(
     wanted: np.ndarray,
     below: np.ndarray,
     odds: np.ndarray,
-    curves: np.ndarray,
 ) -> None:
-    """Fill `below` and `curves`, and bisect for the `odds` nearest 1 with the `wanted` move."""
-    for k in range(len(curves)):
+    """Fill `below`, and bisect for the `odds` nearest 1 that give each cell its `wanted` move."""
+    for k in range(len(starts) - 1):
         first, stop = starts[k], starts[k + 1]
         total = 0.0
         for level in range(first, stop):
@@ -176,14 +174,12 @@ def solve_odds(
             total += pooled[level]
         for level in range(first, stop):
             below[level] /= total
-        for point in range(len(LOG_ODDS)):
-            curves[k, point] = _total_move(_ODDS[point], first, stop, levels, below, pooled) / total
         slack = 1e-13 * total * (levels[stop - 1] - levels[first])
         for cell in range(len(odds)):
             sign = 1.0 if wanted[cell, k] > 0 else -1.0
             goal, weights = abs(wanted[cell, k]) - slack, histograms[cell]
             low, high, at_low, at_high = 0.0, LOG_ODDS[-1], 0.0, np.inf
-            for _ in range(16):
+            for _ in range(12):
                 middle = (low + high) / 2
                 factor = np.exp(sign * middle)
                 move = sign * _total_move(factor, first, stop, levels, below, weights)
@@ -193,6 +189,21 @@ def solve_odds(
                     high, at_high = middle, move
             root = low + (high - low) * (goal - at_low) / (at_high - at_low)
             odds[cell, k] = np.exp(sign * root) if goal > 0 else 1.0
+
+
+@kernel
+def fill_curves(
+    starts: np.ndarray,
+    levels: np.ndarray,
+    below: np.ndarray,
+    shares: np.ndarray,
+    curves: np.ndarray,
+) -> None:
+    """Tabulate how far each whole column's mean moves under each of `LOG_ODDS`."""
+    for k in range(len(curves)):
+        for point in range(len(LOG_ODDS)):
+            odds = np.exp(LOG_ODDS[point])
+            curves[k, point] = _total_move(odds, starts[k], starts[k + 1], levels, below, shares)
 
 
 @kernel

@@ -27,8 +27,7 @@ class Ladders:
 
     `below` is the share of the rows below each level. Rows with the same protected values form a
     cell, and ``odds[c, k]`` is the factor for the cell whose key is ``cells[c]``. A rare or new
-    cell looks its factor up in ``curves[k]``: how far the whole column's mean moves under each
-    of `LOG_ODDS`.
+    cell gets the factor that would move the whole column as far.
     """
 
     places: np.ndarray
@@ -37,7 +36,6 @@ class Ladders:
     below: np.ndarray
     cells: np.ndarray
     odds: np.ndarray
-    curves: np.ndarray
 
 
 class LevelMover:
@@ -52,16 +50,17 @@ class LevelMover:
         kernels.fill_landings(starts, below, landings)
         tops = np.roll(below, -1)
         tops[starts[1:] - 1] = 1
-        self._tables = starts, levels, guide, below, tops - below, landings
+        shares = tops - below
+        self._tables = starts, levels, guide, below, shares, landings
+        self._curves = np.empty((len(guide), len(kernels.LOG_ODDS)))
+        kernels.fill_curves(starts, levels, below, shares, self._curves)
 
     def move(self, block: np.ndarray, keys: np.ndarray, out: np.ndarray) -> None:
         """Replace the discrete columns of `out`, which holds the shifted features of `block`."""
         ladders, columns, places = self._ladders, self._columns, self._places
         factors = np.empty((len(block), len(places)))
-        cells, odds, curves = _find(ladders.cells, keys), ladders.odds, ladders.curves
-        kernels.look_up_odds(
-            block, columns, cells, frozen(odds), frozen(curves), out, places, factors
-        )
+        cells, odds = _find(ladders.cells, keys), frozen(ladders.odds)
+        kernels.look_up_odds(block, columns, cells, odds, self._curves, out, places, factors)
         hashes = _hashes(block, self._features)
         scratch = np.empty(len(places), dtype=np.uintp), np.empty(len(places))
         kernels.move_levels(block, columns, hashes, factors, places, *self._tables, *scratch, out)
@@ -83,12 +82,9 @@ def fit_ladders(
     histograms, wanted = chunks.reduce(
         _histograms, design, features[places], moves[:, places], cells, starts, levels, guide
     )
-    below, curves = np.empty(len(levels)), np.empty((len(places), len(kernels.LOG_ODDS)))
-    odds = np.empty((len(cells), len(places)))
-    kernels.solve_odds(
-        starts, levels, histograms, histograms.sum(axis=0), wanted, below, odds, curves
-    )
-    return Ladders(places, starts, levels, below, cells, odds, curves)
+    below, odds = np.empty(len(levels)), np.empty((len(cells), len(places)))
+    kernels.solve_odds(starts, levels, histograms, histograms.sum(axis=0), wanted, below, odds)
+    return Ladders(places, starts, levels, below, cells, odds)
 
 
 def _guide(starts: np.ndarray, levels: np.ndarray) -> np.ndarray:
