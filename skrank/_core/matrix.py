@@ -30,7 +30,7 @@ def is_dask(X: Any) -> bool:
 
 def is_lazy(X: Any) -> bool:
     """Tell whether X is a Dask array or a matrix that stays in a file."""
-    return is_dask(X) or _library(X) in ("anndata", "h5py", "zarr") and not _is_loaded(X)
+    return is_dask(X) or (_library(X) in ("anndata", "h5py", "zarr") and not _is_loaded(X))
 
 
 def validate_matrix(estimator: Any, X: Any, *, reset: bool) -> Any:

@@ -1,0 +1,75 @@
+"""RankCorr: markers by rank correlation."""
+
+from typing import Any
+
+from skrank.selection._base import ThresholdSelector
+from skrank.selection._rank_tests import rank_tests
+from skrank.selection._target import Target
+
+
+class RankCorrSelector(ThresholdSelector):
+    """Select the features whose ranks best separate each class from the rest.
+
+    Each class keeps its largest Spearman correlations, more of them where no few stand out (Vargo
+    and Gilbert 2020). Counts need no normalising. After `fit`, ``set_params`` can change the size
+    or the sparsity at no cost.
+
+    Parameters
+    ----------
+    n_features_to_select : int, optional
+        Select exactly this many, in place of `sparsity`.
+    sparsity : float, default=4.0
+        A larger one selects more: about this many features per class, or up to twice as many.
+    direction : {"both", "up"}, default="both"
+        With "up", a feature counts only for classes in which it is higher.
+    include, exclude : names, positions or a mask, optional
+        Features to select always, within the size, and never.
+    target_type : {"auto", "classes", "continuous"}, default="auto"
+        "auto" raises an error for whole numbers that could be either.
+    n_jobs : int, optional
+        Threads; by default all available cores. The result does not depend on it.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, or ``["target"]`` for a continuous y.
+    scores_ : ndarray of shape (n_classes, n_features)
+        Spearman's correlation with each class's indicator.
+    ranking_ : ndarray of shape (n_features,)
+        The order of selection, from 1.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from skrank import RankCorrSelector
+    >>> X, y = load_wine(return_X_y=True, as_frame=True)
+    >>> RankCorrSelector(3, direction="up").fit(X, y).get_feature_names_out().tolist()
+    ['color_intensity', 'hue', 'proline']
+    """
+
+    def __init__(
+        self,
+        n_features_to_select: int | None = None,
+        *,
+        sparsity: float = 4.0,
+        direction: str = "both",
+        include: Any = None,
+        exclude: Any = None,
+        target_type: str = "auto",
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_features_to_select = n_features_to_select
+        self.sparsity = sparsity
+        self.direction = direction
+        self.include = include
+        self.exclude = exclude
+        self.target_type = target_type
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _score_features(self, X: Any, target: Target) -> None:
+        self._tests = rank_tests(X, target, self.n_jobs, self.verbose)
+        self.scores_ = self._tests.correlation

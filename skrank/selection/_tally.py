@@ -1,0 +1,161 @@
+"""Counts in one pass: how often each gene takes each value in each group.
+
+A gene gets slots for the counts 1, 2, ... up to a cap guessed from a few rows. Any other value is
+listed by itself, so the guess changes the speed and never the result.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from skrank._core.block import Block
+from skrank._core.jit import kernel
+from skrank._core.matrix import is_lazy
+from skrank._core.row_blocks import BLOCK_ENTRIES, row_blocks
+from skrank._core.threads import map_threads
+from skrank.selection._columns import Visitor, split_evenly, visit_runs
+from skrank.selection._midranks import Entries
+
+_MIN_ENTRIES = 2**18  # Below this, sorting is quicker than planning.
+_MAX_COUNT = 2**12
+_MAX_SLOTS = 2**25
+_LISTED_SHARE = 1 / 32
+
+
+class Tally(NamedTuple):
+    """A summary that adds up over blocks."""
+
+    counts: np.ndarray  # groups × slots
+    listed: list[np.ndarray]  # Rows of gene, value and group.
+    n_failed: int  # Blocks that were not counts after all.
+
+
+def visit_tally(
+    X: Any, groups: np.ndarray, n_groups: int, visit: Visitor, n_jobs: int | None, verbose: bool
+) -> bool:
+    """Visit X's columns as entries weighted by frequency, or return False if that does not pay."""
+    if sparse.issparse(X) and (X.format == "csc" or X.nnz < _MIN_ENTRIES):
+        return False
+    if not is_lazy(X) and X.shape[0] * X.shape[1] < _MIN_ENTRIES:
+        return False
+    offsets = _plan_slots(X, n_groups)
+    if offsets is None:
+        return False
+    # A block in memory is only a view, and should be large beside its summary.
+    entries = max(BLOCK_ENTRIES, (8 if sparse.issparse(X) else 2) * n_groups * int(offsets[-1]))
+    blocks = row_blocks(X, n_jobs=n_jobs, verbose=verbose, entries=entries)
+    tally = blocks.sum(_tally_block, groups, n_groups=n_groups, offsets=offsets)
+    if tally.n_failed:
+        return False
+
+    listed = np.concatenate(tally.listed)
+    listed = listed[np.lexsort(listed.T[::-1])]
+    listed_starts = np.searchsorted(listed[:, 0], np.arange(len(offsets)))
+
+    def visit_genes(genes: tuple[int, int]) -> None:
+        span = slice(genes[0], genes[1] + 1)
+        size = n_groups * np.ptp(offsets[span]) + np.ptp(listed_starts[span])
+        starts = np.zeros(genes[1] - genes[0] + 1, np.int64)
+        entries = Entries(np.empty(size), np.empty(size, np.int32), starts, np.empty(size))
+        _list_entries(tally.counts, offsets[span], listed, listed_starts[span], *entries)
+        visit_runs(entries, genes[0], visit, 1)
+
+    work = n_groups * offsets.astype(np.int64) + listed_starts
+    list(map_threads(visit_genes, split_evenly(work, 2**17), n_jobs))
+    return True
+
+
+def _plan_slots(X: Any, n_groups: int) -> np.ndarray | None:
+    """Return where each gene's slots start, if X looks like counts and the tally is small."""
+    sample = row_blocks(X).peek()
+    largest = np.zeros(X.shape[1], np.int64)
+    n_unfit = sum(_find_largest(block.data, block.indices, largest) for block in sample)
+    n_seen = sum(len(block.data) for block in sample)
+    offsets = np.concatenate([[0], np.cumsum(2 * largest + 2)])
+    n_entries = n_seen * X.shape[0] / sum(block.n_rows for block in sample)
+    limit = _MAX_SLOTS if is_lazy(X) else min(_MAX_SLOTS, n_entries)
+    if n_unfit > n_seen * _LISTED_SHARE / 2 or n_groups * offsets[-1] > limit:
+        return None
+    return offsets.astype(np.uint32)
+
+
+def _tally_block(block: Block, groups: np.ndarray, n_groups: int, offsets: np.ndarray) -> Tally:
+    counts = np.zeros((n_groups, offsets[-1]), np.int32)
+    listed = np.empty((int(len(block.data) * _LISTED_SHARE) + 2**12, 3))
+    # Taking the rows group by group keeps one row of `counts` in the cache.
+    order = np.argsort(groups.astype(np.min_scalar_type(n_groups)), kind="stable")
+    n_listed = _count_values(*block[:3], order, groups[order], offsets.copy(), counts, listed)
+    return Tally(counts, [listed[: max(n_listed, 0)].copy()], int(n_listed < 0))
+
+
+@kernel
+def _find_largest(data: np.ndarray, indices: np.ndarray, largest: np.ndarray) -> int:
+    """Raise `largest` to each gene's largest count; return how many values are not counts."""
+    n_unfit = 0
+    for entry in range(len(data)):
+        value, gene = data[entry], np.uint64(indices[entry])
+        if 0 <= value <= _MAX_COUNT and value == int(value):
+            largest[gene] = max(largest[gene], int(value))
+        else:
+            n_unfit += 1
+    return n_unfit
+
+
+@kernel
+def _count_values(
+    data: np.ndarray,
+    indices: np.ndarray,
+    indptr: np.ndarray,
+    rows: np.ndarray,
+    groups: np.ndarray,
+    offsets: np.ndarray,
+    counts: np.ndarray,
+    listed: np.ndarray,
+) -> int:
+    """Tally `rows`, which are in `groups`. Return the number listed, or -1 if they do not fit."""
+    n_listed = 0
+    for step in range(len(rows)):
+        tally = counts[groups[step]]
+        for entry in range(np.uint64(indptr[rows[step]]), np.uint64(indptr[rows[step] + 1])):
+            value, gene = data[entry], np.uint64(indices[entry])
+            if 1 <= value <= 4 * _MAX_COUNT:
+                count = np.int32(value)
+                slot = np.uint64(offsets[gene] + count - 1)
+                if count == value and slot < offsets[gene + np.uint64(1)]:
+                    tally[slot] += 1
+                    continue
+            if value == 0:
+                continue
+            if n_listed == len(listed) or (abs(value) > 2**53 and np.int64(value) == value):
+                return -1  # Too many to list, or an integer that a float would round.
+            listed[n_listed, 0], listed[n_listed, 1] = gene, value
+            listed[n_listed, 2] = groups[step]
+            n_listed += 1
+    return n_listed
+
+
+@kernel
+def _list_entries(
+    counts: np.ndarray,
+    offsets: np.ndarray,
+    listed: np.ndarray,
+    listed_starts: np.ndarray,
+    values: np.ndarray,
+    owners: np.ndarray,
+    starts: np.ndarray,
+    weights: np.ndarray,
+) -> None:
+    """Write the slots in use and the listed values of some genes as `Entries`."""
+    size = 0
+    for gene in range(len(starts) - 1):
+        first = np.int64(offsets[gene])
+        for slot in range(first, np.int64(offsets[gene + 1])):
+            for group in range(len(counts)):
+                values[size], owners[size] = slot - first + 1, group
+                weights[size] = counts[group, slot]
+                size += counts[group, slot] > 0
+        for item in range(listed_starts[gene], listed_starts[gene + 1]):
+            values[size], owners[size], weights[size] = listed[item, 1], listed[item, 2], 1
+            size += 1
+        starts[gene + 1] = size
