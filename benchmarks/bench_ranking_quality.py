@@ -136,7 +136,7 @@ def consensus():
     kinds = ["base", *METHODS]
     columns = [f"{measure}, {kind}" for measure in ("Jaccard", "error") for kind in kinds]
     return Table(
-        "Is a consensus more stable than its base selector?",
+        "A consensus beside its base selector",
         "Each log-normalised set is halved three times. On each half, 50 genes are chosen by the "
         "base selector, and by ConsensusSelector around it with each method and ten inner "
         "halvings. Jaccard compares the two halves' genes. Error is that of a nearest-centroid "
