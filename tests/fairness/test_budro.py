@@ -243,3 +243,12 @@ def test_default_probabilities_on_german_beat_xgboosts(data_folder):
     models = BuDROClassifier("age"), xgboost.XGBClassifier(enable_categorical=True, n_jobs=1)
     ours, theirs = (log_loss(y_test, m.fit(X_train, y_train).predict_proba(X_test)) for m in models)
     assert ours < theirs
+
+
+@pytest.mark.parametrize("solver", ["dual", "dual_sgd", "entropic", "entropic_sgd"])
+def test_gpu_fit_predicts_much_as_the_cpu_fit(solver):
+    pytest.importorskip("cupy")
+    X, y = loans(1500)
+    settings = {"solver": solver, "n_estimators": 20, "early_stopping": True}
+    cpu, gpu = (BuDROClassifier("group", device=d, **settings).fit(X, y) for d in ("cpu", "cuda"))
+    assert np.abs(cpu.predict_proba(X) - gpu.predict_proba(X)).mean() < 0.03
