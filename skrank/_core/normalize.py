@@ -1,11 +1,12 @@
 """Log-normalisation of counts, for every kind of matrix."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from skrank._core.block import Block
 from skrank._core.jit import frozen, kernel
 from skrank._core.matrix import is_lazy, map_rows, no_rows
 from skrank._core.row_blocks import row_blocks
@@ -28,6 +29,25 @@ def check_counts(values: np.ndarray) -> None:
             f"Negative values in data: X holds {lowest}, but must hold counts. Pass the matrix "
             "from before it was scaled or centred."
         )
+
+
+class ValueKinds(NamedTuple):
+    """How many of a matrix's values are of each kind. NaN is fractional."""
+
+    negative: int
+    fractional: int
+    large: int  # Over 30, which the logarithm of no count is.
+
+
+def survey_values(X: Any, n_jobs: int | None) -> ValueKinds:
+    """Tell counts, logarithms and scaled data apart, in one pass over a validated matrix."""
+    by_columns = sparse.issparse(X) and X.format == "csc"
+    return row_blocks(X.T if by_columns else X, n_jobs=n_jobs).sum(_survey_block)
+
+
+def _survey_block(block: Block) -> ValueKinds:
+    tests = block.data < 0, block.data != np.round(block.data), block.data > 30
+    return ValueKinds(*(int(np.count_nonzero(test)) for test in tests))
 
 
 def log_normalize(
@@ -58,7 +78,7 @@ def log_normalize(
     indptr = np.concatenate([[0], np.cumsum(lengths)]).astype(X.indptr.dtype)
     data, indices = np.empty(indptr[-1], dtype), np.empty(indptr[-1], X.indices.dtype)
 
-    def fill(block: Any, starts: np.ndarray) -> None:
+    def fill(block: Block, starts: np.ndarray) -> None:
         check_counts(block.data)
         place = slice(starts[0], starts[0] + len(block.data))
         indices[place] = block.indices
@@ -69,8 +89,7 @@ def log_normalize(
             _scale_rows(block.data, block.indptr, float(target_sum), data[place])
         logarithm(data[place])
 
-    if X.shape[0]:
-        list(blocks.map(fill, indptr))
+    list(blocks.map(fill, indptr))
     container = sparse.csc_matrix if by_columns else sparse.csr_matrix
     if isinstance(X, sparse.sparray):
         container = sparse.csc_array if by_columns else sparse.csr_array

@@ -89,11 +89,11 @@ class RowBlocks:
         """Add up what `map` yields. See `add_summaries`."""
         return reduce(add_summaries, self.map(function, *by_row, **shared))
 
-    def take(self, rows: np.ndarray) -> sparse.csr_array:
+    def take(self, rows: np.ndarray, columns: np.ndarray | None = None) -> sparse.csr_array:
         """Bring the given rows, in rising order, into memory. This costs up to one pass."""
         chosen = np.zeros(self.shape[0], dtype=bool)
         chosen[rows] = True
-        return sparse.vstack(list(self.map(_chosen_rows, chosen)), format="csr")
+        return sparse.vstack(list(self.map(_chosen_rows, chosen, columns=columns)), format="csr")
 
     def peek(self) -> list[Block]:
         """Read about a thousand rows from places spread over the matrix, without a pass."""
@@ -117,8 +117,9 @@ def add_summaries(first: Any, second: Any) -> Any:
     return getattr(first, "_make", tuple)(fields)
 
 
-def _chosen_rows(block: Block, chosen: np.ndarray) -> sparse.csr_array:
-    return block.to_scipy()[np.flatnonzero(chosen)]
+def _chosen_rows(block: Block, chosen: np.ndarray, columns: np.ndarray | None) -> sparse.csr_array:
+    rows = block.to_scipy()[np.flatnonzero(chosen)]
+    return rows if columns is None else rows[:, columns]
 
 
 def _even_bounds(X: Any, entries: int) -> np.ndarray:

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 from sklearn import get_config
 
-from skrank._core.block import Block
-from skrank._core.jit import frozen, kernel
+from skrank._core.block import Block, as_block, kernel_dtype
+from skrank._core.jit import kernel
 from skrank._core.progress import progress
 from skrank._core.row_blocks import RowBlocks, row_blocks
 from skrank._core.threads import map_threads
@@ -17,7 +17,7 @@ from skrank.selection._midranks import Entries
 
 Visitor = Callable[[int, Entries], None]
 
-_CACHED_ENTRIES = 2**15  # What one sort works on.
+_CACHED_ENTRIES = 2**16  # What one sort works on.
 _RANGE_ENTRIES = 2**22
 _MAX_RANGES_IN_MEMORY = 16
 
@@ -34,14 +34,15 @@ def visit_columns(X: Any, visit: Visitor, n_jobs: int | None, verbose: bool) -> 
         return
 
     blocks = row_blocks(X, n_jobs=n_jobs)
-    lengths = blocks.sum(_column_lengths)
-    if blocks.is_lazy:  # Each range costs a pass, and is held twice at 12 bytes an entry.
+    lengths = np.array(list(blocks.map(_column_lengths)))
+    starts = np.concatenate([[0], np.cumsum(lengths.sum(axis=0))])
+    if blocks.is_lazy:  # Each range costs a pass, and is held twice at up to 12 bytes an entry.
         size = int(get_config()["working_memory"] * 2**20) // 24
     else:
-        size = max(_RANGE_ENTRIES, lengths.sum() // _MAX_RANGES_IN_MEMORY)
-    ranges = split_evenly(np.concatenate([[0], np.cumsum(lengths)]), size)
-    for start, stop in progress(ranges, "Ranking columns", verbose):
-        visit_runs(_gather(blocks, start, stop), start, visit, n_jobs)
+        size = max(_RANGE_ENTRIES, starts[-1] // _MAX_RANGES_IN_MEMORY)
+    n_read = np.zeros(X.shape[0], np.int64)
+    for start, stop in progress(split_evenly(starts, size), "Ranking columns", verbose):
+        visit_runs(_gather(blocks, start, lengths[:, start:stop], n_read), start, visit, n_jobs)
 
 
 def visit_runs(entries: Entries, first: int, visit: Visitor, n_jobs: int | None) -> None:
@@ -64,38 +65,36 @@ def split_evenly(starts: np.ndarray, size: int) -> list[tuple[int, int]]:
 
 
 def _column_lengths(block: Block) -> np.ndarray:
-    lengths = np.zeros(block.n_columns, np.int64)
+    lengths = np.zeros(block.n_columns, np.int32)
     _count(block.indices, lengths)
     return lengths
 
 
-def _gather(blocks: RowBlocks, start: int, stop: int) -> Entries:
-    """Turn some columns of the row blocks into entries, with the rows in order."""
-    pieces = list(blocks.map(_cut, start=start, stop=stop))
-    lengths = np.array([lengths for _, lengths in pieces])
+def _gather(blocks: RowBlocks, start: int, lengths: np.ndarray, n_read: np.ndarray) -> Entries:
+    """Turn the columns from `start`, whose `lengths` by block are known, into entries.
+
+    `n_read` says how many entries of each sorted row the earlier columns took, and is updated.
+    """
     starts = np.concatenate([[0], np.cumsum(lengths.sum(axis=0))])
     cursors = starts[:-1] + np.cumsum(lengths, axis=0) - lengths
-    dtype = np.result_type(*(piece.data for piece, _ in pieces))
+    dtype = kernel_dtype(blocks.matrix.dtype)
     entries = Entries(np.empty(starts[-1], dtype), np.empty(starts[-1], np.int32), starts)
+    read: Callable[[int], Block] = blocks.block
+    if blocks.is_lazy:  # Only the range travels.
+        pieces = list(blocks.map(_cut, columns=slice(start, start + lengths.shape[1])))
+        read, start, n_read = lambda index: as_block(pieces[index]), 0, np.zeros_like(n_read)
 
     def scatter(index: int) -> None:
-        piece, first_row = pieces[index][0], blocks.bounds[index]
-        arrays = frozen(piece.data), frozen(piece.indices), frozen(piece.indptr)
-        _scatter(*arrays, first_row, cursors[index], entries.values, entries.owners)
+        block = read(index)
+        place = blocks.bounds[index], start, n_read, cursors[index]
+        _scatter(*block[:3], block.is_sorted, *place, entries.values, entries.owners)
 
-    list(map_threads(scatter, range(len(pieces)), blocks.n_jobs))
+    list(map_threads(scatter, range(len(blocks)), blocks.n_jobs))
     return entries
 
 
-def _cut(block: Block, start: int, stop: int) -> tuple[Block, np.ndarray]:
-    """Return the columns from `start` to `stop` as a block of their own, and their lengths."""
-    if stop - start < block.n_columns:
-        spans, indptr = np.empty((block.n_rows, 2), np.int64), np.zeros_like(block.indptr)
-        _locate(block.indices, block.indptr, block.is_sorted, start, stop, spans, indptr)
-        data, indices = np.empty(indptr[-1], block.data.dtype), np.empty(indptr[-1], np.int32)
-        _copy(block.data, block.indices, spans, start, stop, data, indices)
-        block = Block(data, frozen(indices), indptr, stop - start, block.is_sorted)
-    return block, _column_lengths(block)
+def _cut(block: Block, columns: slice) -> sparse.csr_array:
+    return block.to_scipy()[:, columns]
 
 
 @kernel
@@ -105,59 +104,29 @@ def _count(indices: np.ndarray, lengths: np.ndarray) -> None:
 
 
 @kernel
-def _locate(
-    indices: np.ndarray,
-    indptr: np.ndarray,
-    is_sorted: bool,
-    start: int,
-    stop: int,
-    spans: np.ndarray,
-    new_indptr: np.ndarray,
-) -> None:
-    """Find a span of each row that holds all its columns in range, and count those."""
-    for row in range(len(spans)):
-        columns = indices[indptr[row] : indptr[row + 1]]
-        n_before = n_within = np.int32(0)
-        for entry in range(len(columns)):  # Vectorised counting beats a search's cache misses.
-            n_before = np.int32(n_before + (columns[entry] < np.int32(start)))
-            n_within = np.int32(n_within + (columns[entry] < np.int32(stop)))
-        spans[row, 0] = indptr[row] + (n_before if is_sorted else 0)
-        spans[row, 1] = indptr[row] + (n_within if is_sorted else len(columns))
-        new_indptr[row + 1] = new_indptr[row] + n_within - n_before
-
-
-@kernel
-def _copy(
-    data: np.ndarray,
-    indices: np.ndarray,
-    spans: np.ndarray,
-    start: int,
-    stop: int,
-    new_data: np.ndarray,
-    new_indices: np.ndarray,
-) -> None:
-    size = np.uint64(0)
-    for row in range(len(spans)):
-        for entry in range(np.uint64(spans[row, 0]), np.uint64(spans[row, 1])):
-            if start <= indices[entry] < stop:
-                new_data[size], new_indices[size] = data[entry], indices[entry] - start
-                size += np.uint64(1)
-
-
-@kernel
 def _scatter(
     data: np.ndarray,
     indices: np.ndarray,
     indptr: np.ndarray,
+    is_sorted: bool,
     first_row: int,
+    first_column: int,
+    n_read: np.ndarray,
     cursors: np.ndarray,
     values: np.ndarray,
     rows: np.ndarray,
 ) -> None:
-    """Append each entry to its column, whose next free place is in `cursors`."""
+    """Append each entry in range to its column, whose next free place is in `cursors`."""
     for row in range(len(indptr) - 1):
-        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-            column = np.uint64(indices[entry])
-            place = np.uint64(cursors[column])
-            values[place], rows[place] = data[entry], first_row + row
-            cursors[column] += 1
+        entry, stop = np.uint64(indptr[row] + n_read[first_row + row]), np.uint64(indptr[row + 1])
+        while entry < stop:
+            column = np.uint64(indices[entry] - first_column)  # Wraps round if it is too low.
+            if column < np.uint64(len(cursors)):
+                place = np.uint64(cursors[column])
+                values[place], rows[place] = data[entry], first_row + row
+                cursors[column] += 1
+            elif is_sorted:
+                break
+            entry += np.uint64(1)
+        if is_sorted:
+            n_read[first_row + row] = np.int64(entry) - indptr[row]

@@ -14,7 +14,7 @@ from scipy.stats import false_discovery_control
 from skrank._core.jit import frozen, kernel
 from skrank.selection._columns import visit_columns
 from skrank.selection._midranks import Entries, midranks
-from skrank.selection._tally import visit_tally
+from skrank.selection._tally import tally_columns, visit_tally
 from skrank.selection._target import Target
 
 
@@ -29,6 +29,9 @@ class RankTests:
     mean_rest: np.ndarray
     share: np.ndarray  # Of rows that are not zero.
     share_rest: np.ndarray
+
+    def of_features(self, features: np.ndarray) -> "RankTests":
+        return RankTests(*(values[:, features] for values in vars(self).values()))
 
     def p_values(self) -> tuple[np.ndarray, np.ndarray]:
         """Return two-sided p-values, and their Benjamini-Hochberg adjustment within each class."""
@@ -56,11 +59,12 @@ def rank_tests(X: Any, target: Target, n_jobs: int | None, verbose: bool) -> Ran
     every_group = frozen(np.arange(sizes.size))
 
     def visit(first: int, entries: Entries) -> None:
+        entries = tally_columns(entries, groups, sizes.size)
         by_group = len(entries.weights) > 0
         batch_of = every_group // sizes.shape[1] if by_group else target.batches
         ranks = midranks(entries, batch_of, batch_sizes)
         entries = entries._replace(values=frozen(entries.values, np.float64))
-        scratch = np.empty((sizes.size, 4)), np.empty((sizes.shape[1], 11))
+        scratch = np.empty((sizes.size, 4)), np.empty((sizes.shape[1], 10))
         group_of = every_group if by_group else groups
         _test_classes(*entries, *ranks, group_of, sizes, *scratch, first, results)
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from skrank._core.block import Block
-from skrank._core.jit import kernel
+from skrank._core.jit import frozen, kernel
 from skrank._core.matrix import is_lazy
 from skrank._core.row_blocks import BLOCK_ENTRIES, row_blocks
 from skrank._core.threads import map_threads
@@ -20,6 +20,7 @@ from skrank.selection._midranks import Entries
 _MIN_ENTRIES = 2**18  # Below this, sorting is quicker than planning.
 _MAX_COUNT = 2**12
 _MAX_SLOTS = 2**25
+_CACHE_BYTES = 2**23
 _LISTED_SHARE = 1 / 32
 
 
@@ -55,15 +56,39 @@ def visit_tally(
 
     def visit_genes(genes: tuple[int, int]) -> None:
         span = slice(genes[0], genes[1] + 1)
-        size = n_groups * np.ptp(offsets[span]) + np.ptp(listed_starts[span])
-        starts = np.zeros(genes[1] - genes[0] + 1, np.int64)
-        entries = Entries(np.empty(size), np.empty(size, np.int32), starts, np.empty(size))
-        _list_entries(tally.counts, offsets[span], listed, listed_starts[span], *entries)
+        entries = _as_entries(tally.counts, offsets[span], listed, listed_starts[span])
         visit_runs(entries, genes[0], visit, 1)
 
     work = n_groups * offsets.astype(np.int64) + listed_starts
     list(map_threads(visit_genes, split_evenly(work, 2**17), n_jobs))
     return True
+
+
+def tally_columns(entries: Entries, groups: np.ndarray, n_groups: int) -> Entries:
+    """Return a run of columns as entries weighted by frequency, or as it is if that does not pay."""
+    n_columns, values = len(entries.starts) - 1, entries.values
+    room = min(2 * len(values) // (n_groups * n_columns), _MAX_COUNT)
+    if len(entries.weights) or room < 2 or len(values) < 2**13 or not float(values[0]).is_integer():
+        return entries
+    largest = values.max()
+    if not 1 <= largest <= room:
+        return entries
+    counts = np.zeros((n_groups, n_columns * int(largest)), np.int32)
+    if not _count_columns(*entries[:3], groups, counts):
+        return entries
+    offsets = np.arange(n_columns + 1, dtype=np.uint32) * int(largest)
+    tallied = _as_entries(counts, offsets, np.empty((0, 3)), np.zeros(n_columns + 1, np.int64))
+    return tallied.columns(0, n_columns)
+
+
+def _as_entries(
+    counts: np.ndarray, offsets: np.ndarray, listed: np.ndarray, listed_starts: np.ndarray
+) -> Entries:
+    size = len(counts) * int(offsets[-1] - offsets[0]) + listed_starts[-1] - listed_starts[0]
+    starts = np.zeros(len(offsets), np.int64)
+    entries = Entries(np.empty(size), np.empty(size, np.int32), starts, np.empty(size))
+    _list_entries(counts, offsets, listed, listed_starts, *entries)
+    return entries
 
 
 def _plan_slots(X: Any, n_groups: int) -> np.ndarray | None:
@@ -82,11 +107,16 @@ def _plan_slots(X: Any, n_groups: int) -> np.ndarray | None:
 
 def _tally_block(block: Block, groups: np.ndarray, n_groups: int, offsets: np.ndarray) -> Tally:
     counts = np.zeros((n_groups, offsets[-1]), np.int32)
-    listed = np.empty((int(len(block.data) * _LISTED_SHARE) + 2**12, 3))
-    # Taking the rows group by group keeps one row of `counts` in the cache.
-    order = np.argsort(groups.astype(np.min_scalar_type(n_groups)), kind="stable")
-    n_listed = _count_values(*block[:3], order, groups[order], offsets.copy(), counts, listed)
-    return Tally(counts, [listed[: max(n_listed, 0)].copy()], int(n_listed < 0))
+    unfit = np.empty((2, int(len(block.data) * _LISTED_SHARE) + 2**12), np.int64)
+    rows = np.arange(block.n_rows)
+    if counts.nbytes > _CACHE_BYTES:  # Then go group by group, with one row of it in the cache.
+        rows = np.argsort(groups, kind="stable")
+    n_unfit = _count_values(*block[:3], rows, groups[rows], frozen(offsets), counts, unfit)
+    places, owners = unfit[:, : max(n_unfit, 0)]
+    values = block.data[places]
+    would_round = values.dtype == np.int64 and bool((np.abs(values) > 2**53).any())
+    listed = np.column_stack([block.indices[places], values.astype(np.float64), owners])
+    return Tally(counts, [listed], int(n_unfit < 0 or would_round))
 
 
 @kernel
@@ -111,28 +141,44 @@ def _count_values(
     groups: np.ndarray,
     offsets: np.ndarray,
     counts: np.ndarray,
-    listed: np.ndarray,
+    unfit: np.ndarray,
 ) -> int:
-    """Tally `rows`, which are in `groups`. Return the number listed, or -1 if they do not fit."""
-    n_listed = 0
+    """Tally `rows`, which are in `groups`, and note the place and group of entries with no slot.
+
+    Returns how many those are, or -1 if `unfit` cannot hold them.
+    """
+    n_unfit = 0
     for step in range(len(rows)):
         tally = counts[groups[step]]
         for entry in range(np.uint64(indptr[rows[step]]), np.uint64(indptr[rows[step] + 1])):
             value, gene = data[entry], np.uint64(indices[entry])
-            if 1 <= value <= 4 * _MAX_COUNT:
-                count = np.int32(value)
-                slot = np.uint64(offsets[gene] + count - 1)
-                if count == value and slot < offsets[gene + np.uint64(1)]:
-                    tally[slot] += 1
-                    continue
-            if value == 0:
-                continue
-            if n_listed == len(listed) or (abs(value) > 2**53 and np.int64(value) == value):
-                return -1  # Too many to list, or an integer that a float would round.
-            listed[n_listed, 0], listed[n_listed, 1] = gene, value
-            listed[n_listed, 2] = groups[step]
-            n_listed += 1
-    return n_listed
+            count = np.int32(value)
+            slot = offsets[gene] + np.uint64(np.uint32(count - 1))  # Huge if the count is below 1.
+            if count == value and slot < offsets[gene + np.uint64(1)]:
+                tally[slot] += 1
+            elif value != 0:
+                if n_unfit == unfit.shape[1]:
+                    return -1
+                unfit[0, n_unfit], unfit[1, n_unfit] = entry, groups[step]
+                n_unfit += 1
+    return n_unfit
+
+
+@kernel
+def _count_columns(
+    values: np.ndarray, rows: np.ndarray, starts: np.ndarray, groups: np.ndarray, counts: np.ndarray
+) -> bool:
+    """Tally columns that have equally many slots, enough for all. False if they are not counts."""
+    n_slots = counts.shape[1] // (len(starts) - 1)
+    for column in range(len(starts) - 1):
+        for entry in range(np.uint64(starts[column]), np.uint64(starts[column + 1])):
+            value = values[entry]
+            if value >= 1 and np.int32(value) == value:
+                slot = np.uint64(column * n_slots + np.int32(value) - 1)
+                counts[np.uint64(groups[np.uint64(rows[entry])]), slot] += 1
+            elif value != 0:
+                return False
+    return True
 
 
 @kernel

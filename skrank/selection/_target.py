@@ -1,7 +1,7 @@
 """What the features are scored against: classes or a continuous target, within batches."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -41,6 +41,10 @@ class Target:
         """Rows in each group: batches × levels."""
         shape = len(self.batch_sizes), len(self.levels)
         return np.bincount(self.groups, minlength=shape[0] * shape[1]).reshape(shape).astype(float)
+
+    def within(self, batches: np.ndarray) -> "Target":
+        """Return the same target with other batches, numbered in any way."""
+        return replace(self, batches=np.unique(batches, return_inverse=True)[1])
 
     def take(self, rows: np.ndarray) -> "Target":
         """Return the target of some rows, with the same levels."""
@@ -89,8 +93,8 @@ def _looks_continuous(levels: np.ndarray) -> bool:
     if len(values) <= 10 or are_cluster_numbers:
         return False
     raise ValueError(
-        f"y holds {len(values)} different whole numbers from {values[0]:g} to {values[-1]:g}, which "
-        'could be classes or amounts. Pass target_type="classes" or target_type="continuous".'
+        f"y holds {len(values)} different whole numbers from {values[0]:g} to {values[-1]:g}, "
+        'which could be classes or amounts. Pass target_type="classes" or "continuous".'
     )
 
 
