@@ -72,7 +72,7 @@ class Counts:
         self.map(check_values)
         by_row, by_feature = zip(*self.map(margins), strict=True)
         self.row_totals = np.concatenate(by_row)
-        self.feature_totals = sum(by_feature)
+        self.feature_totals = np.sum(by_feature, axis=0)
 
     def map(self, function: Callable[..., Any], *by_row: Any, **shared: Any) -> list[Any]:
         """List ``function(block, *slices, **shared)``, with `by_row` cut like the blocks."""

@@ -24,7 +24,7 @@ from skrank.decomposition._start import kmeans_start, random_start
 
 _PILOT_PASSES = 15
 _MOST_BATCH_ROUNDS = 20
-_DISPERSION_ROUNDS = 4
+_DISPERSION_PASSES = (5, 15, 120, 15, 15)  # At most, before each estimate.
 
 
 @dataclass(frozen=True)
@@ -59,10 +59,10 @@ def fit_counts(counts: Counts, plan: Plan, history: History) -> Model:
         likelihood=replace(objective.likelihood, effects=poisson.effects)
     )
     if plan.learn_dispersions:
-        factors, objective = _learn_dispersions(counts, factors, objective)
+        factors, objective = _learn_dispersions(counts, factors, objective, history.max_iter)
     factors = plan.solve(counts, factors, objective, history)
-    profiles = factors.profiles[:, : objective.n_components]
-    return Model.ordered(profiles, objective, _weigh(counts, factors, objective))
+    profiles = factors.profiles[:, : objective.n_components].astype(float)
+    return Model(profiles, objective, _weigh(counts, factors, objective)).ordered()
 
 
 def _weigh(counts: Counts, factors: Factors, objective: Objective) -> Evidence:
@@ -123,13 +123,19 @@ def _learn_effects(
 
 
 def _learn_dispersions(
-    counts: Counts, factors: Factors, objective: Objective
+    counts: Counts, factors: Factors, objective: Objective, max_iter: int
 ) -> tuple[Factors, Objective]:
-    """Alternate short fits, the first of them Poisson, with new dispersions."""
+    """Alternate short fits with new dispersions.
+
+    A Poisson fit spends its components on the noise of the largest features, which then look
+    exact. So the Poisson start is brief, and all features share the first estimate.
+    """
     fitted = objective._replace(likelihood=Likelihood(objective.likelihood.effects))
-    for index in range(_DISPERSION_ROUNDS):
-        factors = em.solve(counts, factors, fitted, History(_PILOT_PASSES * (1 if index else 3), 0))
-        dispersions = _weigh(counts, factors, objective).dispersions()
+    for index, n_passes in enumerate(_DISPERSION_PASSES):
+        factors = em.solve(counts, factors, fitted, History(min(n_passes, max_iter), tol=5e-4))
+        evidence = _weigh(counts, factors, objective)
+        shared = np.full(counts.shape[1], evidence.typical_dispersion())
+        dispersions = evidence.dispersions() if index else shared
         likelihood = replace(objective.likelihood, dispersions=dispersions)
         objective = fitted = objective._replace(likelihood=likelihood)
     return factors, objective

@@ -13,14 +13,15 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from skrank._core.jit import kernel
 
 # These kernels allocate nothing. Counting references to their slices would halve their speed.
 lean_kernel = partial(kernel, _nrt=False)
+intrinsic: Any = extending.intrinsic  # Its stubs count the typing context as an argument.
 
 WIDTH = 16
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
@@ -103,7 +104,9 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, width: 
     kind, index_kind = signature.args[:2]
     array = context.make_array(kind)(context, builder, arguments[0])
     if isinstance(index_kind, types.BaseTuple):
-        pairs = list(zip(cgutils.unpack_tuple(builder, arguments[1]), index_kind, strict=True))
+        pairs = list(
+            zip(cgutils.unpack_tuple(builder, arguments[1]), signature.args[1], strict=True)
+        )
     else:
         pairs = [(arguments[1], index_kind)]
     index = [context.cast(builder, *pair, types.intp) for pair in pairs]
@@ -188,7 +191,7 @@ def store_totals(_: Any, array: Any, index: Any, a: Any, b: Any, c: Any, d: Any)
     """Write the totals of four lanes, which takes half the work of four calls of `total`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pairs = [_fold(builder, *arguments[at : at + 2], 8, WIDTH) for at in (2, 4)]
+        pairs = [_fold(builder, arguments[at], arguments[at + 1], 8, WIDTH) for at in (2, 4)]
         sums = _fold(builder, pairs[0], pairs[1], 4, WIDTH)
         sums = _fold(builder, sums, sums, 2, 8)
         sums = _fold(builder, sums, sums, 1, 4)

@@ -55,7 +55,9 @@ class Likelihood:
         """Return what `sweep` needs to follow this likelihood."""
         if self.dispersions is None:
             return None
-        return Damping(batch, *map(_single, (self.effects, self.dispersions)), pull)
+        return Damping(
+            batch, self.effects.astype(np.float32), self.dispersions.astype(np.float32), pull
+        )
 
     def poisson_loading_costs(self, profiles: np.ndarray) -> np.ndarray:
         """Return one row of costs per batch."""
@@ -122,7 +124,3 @@ class Factors(NamedTuple):
     def of(cls, loadings: np.ndarray, profiles: np.ndarray) -> "Factors":
         """Return padded copies."""
         return cls(padded(loadings), padded(profiles))
-
-
-def _single(values: np.ndarray) -> np.ndarray:
-    return values.astype(np.float32)

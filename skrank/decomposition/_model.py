@@ -10,24 +10,28 @@ from skrank.decomposition._projector import Projector
 
 # Pseudo-counts per feature and component, shared out by the features' overall frequencies.
 PUBLISHED = 0.001  # Enough to keep every mean positive.
-UPDATING = 0.1  # Lets later rows revive an entry that earlier ones left near zero.
+REFINING = 0.1  # Lets all rows revive an entry that a large sample left near zero.
+STREAMING = 1.0  # The same, where the rows so far may be few.
 SCORING = 1.0  # Keeps one unexpected count from deciding a comparison.
 
 
 @dataclass(frozen=True)
 class Model:
-    """Components are in falling order of the counts they account for."""
+    """The profiles, the objective they were fitted under, and what they rest on."""
 
     profiles: np.ndarray  # (n_features, n_components), on the scale that the penalties chose.
     objective: Objective
     evidence: Evidence  # From the rows so far; later rows add to it.
 
-    @classmethod
-    def ordered(cls, profiles: np.ndarray, objective: Objective, evidence: Evidence) -> "Model":
+    def ordered(self) -> "Model":
+        """Put the components in falling order of the counts they account for."""
+        evidence = self.evidence
         order = np.argsort(-evidence.counts.sum(axis=0), kind="stable")
-        counts, exposure = evidence.counts[:, order], evidence.exposure[:, order]
-        evidence = evidence._replace(counts=counts, exposure=exposure)
-        return cls(profiles[:, order].astype(float), objective, evidence)
+        by_component = ("counts", "exposure", "batch_loadings")
+        evidence = evidence._replace(
+            **{key: getattr(evidence, key)[:, order] for key in by_component}
+        )
+        return Model(self.profiles[:, order], self.objective, evidence)
 
     @property
     def scales(self) -> np.ndarray:
@@ -55,6 +59,6 @@ class Model:
             self.components(pseudo_count) * self.scales,
             likelihood,
             self.objective.loading_penalty,
-            seen=self.evidence.observed.any(axis=0),
+            seen=self.evidence.observed.sum(axis=0) > 0,
             fallback=0.1 * unit * sizes / sizes.sum() / self.scales,
         )

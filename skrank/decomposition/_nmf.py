@@ -166,8 +166,9 @@ class SampledNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
             batches, places = _arguments.more_batches(batches, batch, X.shape[1])
             model = with_batches(model, places, len(batches))
         codes = _arguments.batch_codes(batch, batches, X.shape[0])
-        blocks, learn = blocks_to_project(X, self.n_jobs), _arguments.learns_dispersions(self)
-        with serial_blas():
+        learn = _arguments.learns_dispersions(self)
+        with serial_blas(), crew_of(self.n_jobs) as crew:
+            blocks = row_blocks(X, n_jobs=self.n_jobs) if is_lazy(X) else Counts(X, crew)
             model, loss = absorb(model, blocks, codes, self.n_samples_seen_, learn)
         history.record(loss)
         self._store(model, batches, history.after(self.history_), self.n_samples_seen_ + len(codes))
@@ -233,7 +234,7 @@ class SampledNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         else:
             _arguments.check_parameters(self)
             _arguments.check_start(self.init, W, H)
-            vars(self).pop("_model", None)  # A fit that fails must not leave the last one's model.
+            self.__dict__.pop("_model", None)  # A fit that fails must not leave a stale model.
         history = History(self.max_iter, self.tol, self.verbose)
         X = validate_matrix(self, X, reset=not is_warm)
         n_samples, n_features = X.shape

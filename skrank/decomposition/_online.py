@@ -12,28 +12,33 @@ from skrank.decomposition._fit import Plan, fit_counts
 from skrank.decomposition._history import History
 from skrank.decomposition._lanes import padded
 from skrank.decomposition._likelihood import Likelihood, Objective
-from skrank.decomposition._model import UPDATING, Model
+from skrank.decomposition._model import REFINING, STREAMING, Model
 from skrank.decomposition._projector import ROUGH, Projector
 
 # The sample that starts a lazy fit, in stored entries: more for a larger model, within bounds.
 SAMPLE_BOUNDS = (2**23, 2**26)
 _ENTRIES_PER_PARAMETER = 64
 _MOST_PASSES = 8
-_SETTLED = 1e-3
+_SETTLED = 3e-4
+_MOMENTUM = 0.8
 _FORGETTING = 3
 
 
 def absorb(
-    model: Model, blocks: RowBlocks, batch: np.ndarray, n_seen: int, learn_dispersions: bool
+    model: Model,
+    blocks: RowBlocks | Counts,
+    batch: np.ndarray,
+    n_seen: int,
+    learn_dispersions: bool,
 ) -> tuple[Model, float]:
     """Take one step of online EM (Cappé and Moulines); return the model and the rows' loss.
 
     Earlier rows were weighed under a worse model, so the t-th row counts in proportion to t³.
     """
-    new = _weigh(model, blocks, batch)
+    new = _weigh(model, blocks, batch, STREAMING)
     retention = (n_seen / (n_seen + blocks.shape[0])) ** _FORGETTING
     old = Evidence._make(retention * field for field in model.evidence)
-    return _estimated(model, add_summaries(old, new), learn_dispersions), new.loss
+    return _estimated(model, add_summaries(old, new), learn_dispersions).ordered(), new.loss
 
 
 def with_batches(model: Model, places: np.ndarray, n_batches: int) -> Model:
@@ -46,9 +51,11 @@ def with_batches(model: Model, places: np.ndarray, n_batches: int) -> Model:
 
     likelihood, evidence = model.objective.likelihood, model.evidence
     likelihood = replace(likelihood, effects=spread(likelihood.effects, 1.0))
-    sums = {name: spread(getattr(evidence, name), 0.0) for name in ("observed", "expected")}
+    observed, loadings = spread(evidence.observed, 0.0), spread(evidence.batch_loadings, 0.0)
     objective = model.objective._replace(likelihood=likelihood)
-    return Model(model.profiles, objective, evidence._replace(**sums))
+    return Model(
+        model.profiles, objective, evidence._replace(observed=observed, batch_loadings=loadings)
+    )
 
 
 def fit_lazy(blocks: RowBlocks, batch: np.ndarray, plan: Plan, history: History) -> Model:
@@ -68,13 +75,25 @@ def fit_lazy(blocks: RowBlocks, batch: np.ndarray, plan: Plan, history: History)
         model = fit_counts(Counts(blocks.take(rows), crew, batch[rows]), plan, pilot)
     if is_whole:
         return model
-    for _ in range(min(history.max_iter, _MOST_PASSES)):
-        model = _estimated(model, _weigh(model, blocks, batch), learn_dispersions=False)
-        history.record(model.evidence.loss)
-        if len(history.losses) > 1 and history.losses[-1] > (1 - _SETTLED) * history.losses[-2]:
-            break
     history.converged = pilot.converged
-    return model
+    return _refine(model, blocks, batch, history)
+
+
+def _refine(model: Model, blocks: RowBlocks, batch: np.ndarray, history: History) -> Model:
+    """Take steps of EM on all rows, with momentum, until a pass gains little."""
+    ahead, best = model, np.inf
+    for index in range(min(history.max_iter, _MOST_PASSES)):
+        evidence = _weigh(ahead, blocks, batch, REFINING)
+        gain, best = best - evidence.loss, min(best, evidence.loss)
+        history.record(best)
+        if gain > 0:
+            last, model = model, _estimated(ahead, evidence, learn_dispersions=False)
+        if gain <= _SETTLED * best:
+            break
+        roots = np.sqrt(model.profiles)
+        carried = roots + (_MOMENTUM if index else 0) * (roots - np.sqrt(last.profiles))
+        ahead = replace(model, profiles=np.square(np.maximum(carried, roots / 2)))
+    return model.ordered()
 
 
 def _row_lengths(block: Block) -> np.ndarray:
@@ -82,8 +101,10 @@ def _row_lengths(block: Block) -> np.ndarray:
     return np.diff(canonical(block).indptr)
 
 
-def _weigh(model: Model, blocks: RowBlocks, batch: np.ndarray) -> Evidence:
-    projector = model.projector(UPDATING)
+def _weigh(
+    model: Model, blocks: RowBlocks | Counts, batch: np.ndarray, pseudo_count: float
+) -> Evidence:
+    projector = model.projector(pseudo_count)
     return blocks.sum(_project_and_weigh, batch, projector=projector, objective=model.objective)
 
 
@@ -96,7 +117,8 @@ def _project_and_weigh(
 
 
 def _estimated(model: Model, evidence: Evidence, learn_dispersions: bool) -> Model:
-    given = model.objective.likelihood.dispersions
-    dispersions = evidence.dispersions() if learn_dispersions else given
-    objective = model.objective._replace(likelihood=Likelihood(evidence.effects(), dispersions))
-    return Model.ordered(evidence.profiles(), objective, evidence)
+    old = model.objective.likelihood
+    evidence, effects = evidence.with_new_effects(old.effects)
+    dispersions = evidence.dispersions() if learn_dispersions else old.dispersions
+    objective = model.objective._replace(likelihood=Likelihood(effects, dispersions))
+    return Model(evidence.profiles(), objective, evidence)

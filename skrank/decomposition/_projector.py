@@ -69,8 +69,8 @@ class Projector:
             loadings = self.loadings(block, batch, self.seen & (folds != fold), ROUGH)
             loadings[:, : len(self.fallback)] += self.fallback
             held_out, profiles = self._only(block, folds == fold)
-            unused = padded_zeros(2, *loadings.shape)
-            loss += self.likelihood.slopes(held_out, batch, loadings, *unused, profiles).loss
+            gains, costs = padded_zeros(2, *loadings.shape)
+            loss += self.likelihood.slopes(held_out, batch, loadings, gains, costs, profiles).loss
         return self._saturated(block) - loss - self.likelihood.offset(block, batch)
 
     def _only(self, block: Block, used: np.ndarray) -> tuple[Block, np.ndarray]:

@@ -1,5 +1,7 @@
 """Where a fit starts."""
 
+from functools import reduce
+
 import numpy as np
 from sklearn.cluster import kmeans_plusplus
 
@@ -76,7 +78,7 @@ def _products(
     """Return X @ by_feature and X.T @ by_sample."""
     by_block = counts.map(products, by_sample, by_feature=by_feature)
     sample_sums, feature_sums = zip(*by_block, strict=True)
-    return np.concatenate(sample_sums), sum(feature_sums)
+    return np.concatenate(sample_sums), reduce(np.add, feature_sums)
 
 
 def _kmeans(points: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:

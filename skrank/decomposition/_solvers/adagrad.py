@@ -1,8 +1,8 @@
-"""AdaGrad (Duchi, Hazan and Singer)."""
+"""AdaGrad (Duchi, Hazan and Singer), in its dual-averaging form."""
 
 import numpy as np
 
-from skrank.decomposition._lanes import WIDTH, lean_kernel, load, maximum, sqrt, store
+from skrank.decomposition._lanes import WIDTH, add_to, lean_kernel, load, padded_zeros, sqrt, store
 from skrank.decomposition._solvers.rows import Rows, entry_ratio, shuffle
 from skrank.decomposition._sparse import TINY
 
@@ -10,7 +10,9 @@ from skrank.decomposition._sparse import TINY
 def propose(rows: Rows, point: np.ndarray, gradient: np.ndarray, rates: np.ndarray) -> np.ndarray:
     """Step once per stored entry, dividing by the root of each coordinate's squared gradients."""
     typical_entry = rows.totals / np.maximum(rows.costs.sum(axis=1, keepdims=True), TINY)
-    return rows.walk(_walk, point, rates * typical_entry, rows.memory)
+    return rows.walk(
+        _walk, point, rates * typical_entry, rows.memory, point, padded_zeros(*point.shape)
+    )
 
 
 @lean_kernel
@@ -22,24 +24,27 @@ def _walk(
     costs: np.ndarray,
     l2: float,
     floors: np.ndarray,
+    totals: np.ndarray,
     points: np.ndarray,
     steps: np.ndarray,
     seed: int,
     order: np.ndarray,
     squares: np.ndarray,
+    starts: np.ndarray,
+    sums: np.ndarray,
 ) -> None:
     for row in range(len(points)):
         size, point = indptr[row + 1] - indptr[row], points[row]
         shuffle(order, size, seed + row)
-        share = 1 / max(size, 1)
         for place in range(size):
             entry = indptr[row] + order[place]
-            profile = other[indices[entry]]
-            ratio = entry_ratio(data[entry], point, profile)
+            share, profile = data[entry] / totals[row], other[indices[entry]]
+            ratio = entry_ratio(data[entry], point, floors[row], profile)
             for lane in range(0, len(point), WIDTH):
                 old = load(point, lane)
                 slope = share * (load(costs, (row, lane)) + l2 * old) - ratio * load(profile, lane)
                 square = load(squares, (row, lane)) + slope * slope
                 store(squares, (row, lane), square)
-                new = old - steps[row] * slope / sqrt(square + TINY)
-                store(point, lane, maximum(new, load(floors, (row, lane))))
+                add_to(sums, (row, lane), slope)
+                change = steps[row] * load(sums, (row, lane)) / sqrt(square + TINY)
+                store(point, lane, load(starts, (row, lane)) - change)

@@ -19,16 +19,16 @@ Proposal = Callable[[Rows, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 _GROWTH, _SHRINKAGE = 1.2, 0.5
 _RATE_RANGE = (1e-12, 1e6)
-_WINDOW = 5
+_ROUNDING = 1e-6
+_WINDOW = 10
 
 
 class _Side:
-    """A factor's counts, by its own rows, and what its solver remembers of each row."""
+    """A factor's counts, by its own rows, with its penalty and each row's step size."""
 
-    def __init__(self, counts: Counts, penalty: Penalty, n_live: int, rate: float) -> None:
+    def __init__(self, counts: Counts, penalty: Penalty, rate: float) -> None:
         self.counts, self.penalty = counts, penalty
         self.rates = np.full((counts.shape[0], 1), rate)
-        self.memory = padded_zeros(counts.shape[0], n_live)
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,8 @@ class Alternating:
     ) -> Factors:
         k, likelihood = objective.n_components, objective.likelihood
         penalties = objective.loading_penalty, objective.profile_penalty.times(counts.shape[0])
-        by_sample = _Side(counts, penalties[0], k, self.learning_rate)
-        by_feature = _Side(
-            Counts(counts.matrix.T, counts.crew), penalties[1], k, self.learning_rate
-        )
+        by_sample = _Side(counts, penalties[0], self.learning_rate)
+        by_feature = _Side(Counts(counts.matrix.T, counts.crew), penalties[1], self.learning_rate)
         offset = counts.sum(likelihood.offset, counts.batch)
 
         def measure(factors: Factors) -> tuple[float, Factors]:
@@ -84,7 +82,7 @@ class Alternating:
 
         def task(index: int) -> None:
             at, block = side.counts.rows[index], side.counts.blocks[index]
-            arrays = floors[at], totals[at], side.memory[at]
+            arrays = floors[at], totals[at], padded_zeros(*point[at].shape)
             rows = Rows(block, other, costs[at], float(side.penalty.l2), *arrays, rngs[index])
             with np.errstate(all="ignore"):  # A step too long may overflow; it is then undone.
                 self._make_passes(rows, point[at], side.rates[at])
@@ -99,12 +97,13 @@ class Alternating:
             trial = padded(np.maximum(self.propose(rows, point, gradient, rates), rows.floors))
             trial_losses, trial_gradient = rows.evaluate(trial)
             kept = (trial_losses <= losses) | (not self.adaptive)
+            if self.adaptive:
+                # A converged row fails by rounding half the time, which must not use up its step.
+                is_close = trial_losses - losses <= _ROUNDING * rows.totals[:, 0]
+                change = np.select([kept, is_close], [_GROWTH, 1 / _GROWTH], _SHRINKAGE)
+                np.clip(rates * change[:, None], *_RATE_RANGE, out=rates)
             point[kept], gradient[kept] = trial[kept], trial_gradient[kept]
             losses[kept] = trial_losses[kept]
-            if self.adaptive:
-                np.clip(
-                    rates * np.where(kept, _GROWTH, _SHRINKAGE)[:, None], *_RATE_RANGE, out=rates
-                )
 
 
 def _tangent(counts: Counts, factors: Factors, likelihood: Likelihood) -> tuple[float, Factors]:

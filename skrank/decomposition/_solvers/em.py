@@ -12,7 +12,7 @@ from skrank.decomposition._sparse import TINY, sweep
 _MOST_MOMENTUM = 0.95
 _REVIVAL = 0.1  # Share of an even split to which a growing loading is lifted.
 _WINDOW = 10
-_REFRESH = 10
+_LONGEST_CYCLE = 15
 
 
 def solve(counts: Counts, start: Factors, objective: Objective, history: History) -> Factors:
@@ -98,20 +98,22 @@ class _NegativeBinomial(_Poisson):
     """
 
     def run(self, history: History) -> Factors:
-        best, n_steps, caution, next_check = np.inf, 0, 1.5, 0
+        best, n_steps, caution, next_check = np.inf, 0, 1.0, 0
         kept = Factors.of(self.loadings.point, self.profiles.point)
-        for iteration in history.iterations(2 * _REFRESH):
+        sparsity = np.prod(self.counts.shape, dtype=float) / max(self.counts.matrix.nnz, 1)
+        cycle = int(np.clip(0.7 * sparsity, 1, _LONGEST_CYCLE))  # Costs about what the sweeps do.
+        for iteration in history.iterations(max(_WINDOW, 3 * cycle)):
             is_check = iteration in (next_check, history.max_iter - 1)
             if is_check:
                 loss, exact = self.evaluate()
                 if loss <= best:
                     best, kept = loss, Factors.of(self.loadings.point, self.profiles.point)
-                    kept_exact = exact
+                    kept_exact, caution = exact, max(1.0, 0.8 * caution)
                 else:
                     self.loadings.reset(kept.loadings)
                     self.profiles.reset(kept.profiles)
                     n_steps, caution = 0, 2 * caution
-                next_check = iteration + max(1, min(_REFRESH, int(6 * _REFRESH / caution)))
+                next_check = iteration + 1 + int((cycle - 1) / min(caution, 4))
             self.sweep()
             gains = self.loading_gains, self.profile_gains.sum(axis=0, keepdims=True)
             self.profile_gains[:] = 0
@@ -154,12 +156,14 @@ class _Correction:
         caution: float,
     ) -> None:
         costs = np.maximum(exact_costs + gains[0] - exact_gains, exact_costs)  # Same gradient.
-        # The exact costs are the Fisher weights; using less than `costs` lengthens the step.
-        weights = np.clip(caution * exact_costs, 1e-3 * costs, costs)
         per_cost = (1 / np.maximum(poisson_costs, TINY)).astype(np.float32)
+        # The exact costs are the Fisher weights. The further they are from Poisson's, the sooner
+        # they go stale, and a full step would then swing back and forth.
+        staleness = np.maximum(1 - exact_costs * per_cost, 0)
+        weights = np.maximum(exact_costs * (1 + caution * staleness), 1e-3 * costs)
         self._weights = weights * per_cost
         self._surplus = (costs - weights) * per_cost
-        self._least = 0.25 * weights / np.maximum(costs, TINY)
+        self._least = 0.25 * np.minimum(weights / np.maximum(costs, TINY), 1)
 
     def apply(self, gains: np.ndarray, poisson_costs: np.ndarray) -> None:
         """Take from `gains` what `scale` takes from the costs, short of making them negative."""

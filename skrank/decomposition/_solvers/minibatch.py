@@ -7,7 +7,6 @@ from skrank.decomposition._lanes import (
     add_to,
     lean_kernel,
     load,
-    maximum,
     padded_zeros,
     store,
 )
@@ -17,7 +16,7 @@ from skrank.decomposition._solvers.rows import Rows, entry_ratio, shuffle
 def propose(
     rows: Rows, point: np.ndarray, gradient: np.ndarray, rates: np.ndarray, batch_size: int = 100
 ) -> np.ndarray:
-    """Step once per batch of stored entries. Each entry bears an equal share of the costs."""
+    """Step once per batch of stored entries."""
     gain = padded_zeros(point.shape[1])
     return rows.walk(_walk, point, rates * rows.unit_steps, batch_size, gain)
 
@@ -31,6 +30,7 @@ def _walk(
     costs: np.ndarray,
     l2: float,
     floors: np.ndarray,
+    totals: np.ndarray,
     points: np.ndarray,
     steps: np.ndarray,
     seed: int,
@@ -42,16 +42,16 @@ def _walk(
         size, point = indptr[row + 1] - indptr[row], points[row]
         shuffle(order, size, seed + row)
         for start in range(0, size, batch_size):
-            stop = min(start + batch_size, size)
-            for place in range(start, stop):
+            share = 0.0
+            for place in range(start, min(start + batch_size, size)):
                 entry = indptr[row] + order[place]
                 profile = other[indices[entry]]
-                ratio = entry_ratio(data[entry], point, profile)
+                share += data[entry] / totals[row]
+                ratio = entry_ratio(data[entry], point, floors[row], profile)
                 for lane in range(0, len(point), WIDTH):
                     add_to(gain, lane, ratio * load(profile, lane))
-            share = (stop - start) / size
             for lane in range(0, len(point), WIDTH):
                 old = load(point, lane)
                 slope = share * (load(costs, (row, lane)) + l2 * old) - load(gain, lane)
-                store(point, lane, maximum(old - steps[row] * slope, load(floors, (row, lane))))
+                store(point, lane, old - steps[row] * slope)
                 store(gain, lane, 0.0)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from skrank._core.block import Block
-from skrank.decomposition._lanes import WIDTH, lean_kernel, load, padded, splat, total
+from skrank.decomposition._lanes import WIDTH, lean_kernel, load, maximum, padded, splat, total
 from skrank.decomposition._likelihood import Penalty
 from skrank.decomposition._sparse import TINY, row_buffers, sweep
 
@@ -24,7 +24,7 @@ class Rows:
     l2: float
     floors: np.ndarray
     totals: np.ndarray  # (n_rows, 1)
-    memory: np.ndarray  # A solver's own, kept for the whole fit. It starts at zero.
+    memory: np.ndarray  # A solver's own, from zero, until the other factor's turn.
     rng: np.random.Generator
 
     @property
@@ -40,9 +40,15 @@ class Rows:
         return losses, self.costs + np.float32(self.l2) * point - gains
 
     def walk(self, kernel: Any, point: np.ndarray, steps: np.ndarray, *more: Any) -> np.ndarray:
-        """Run a stochastic kernel, which visits each row's entries once, on a copy of `point`."""
+        """Run a stochastic kernel, which visits each row's entries once, on a copy of `point`.
+
+        An entry bears the row's costs in proportion to its count, which is less noisy than equal
+        shares. Projection is lazy: the point may pass below its floors, and gradients are taken at
+        its projection. Otherwise noise would lift it off them at any step size, no pass would
+        lower the loss, and the step rule would shrink the steps to nothing.
+        """
         trial, order = padded(point), row_buffers(self.block, 0)[0]
-        problem = self.other, self.costs, self.l2, self.floors
+        problem = self.other, self.costs, self.l2, self.floors, self.totals.ravel()
         seed = int(self.rng.integers(2**62))
         kernel(*self.block[:3], *problem, trial, steps.ravel(), seed, order, *more)
         return trial
@@ -65,9 +71,9 @@ def shuffle(order: np.ndarray, size: int, seed: int) -> None:
 
 
 @lean_kernel(forceinline=True)
-def entry_ratio(value: float, point: np.ndarray, profile: np.ndarray) -> float:
-    """Return x / rate, which times -profile is the gradient of one stored entry."""
+def entry_ratio(value: float, point: np.ndarray, floor: np.ndarray, profile: np.ndarray) -> float:
+    """Return x / rate at the projected point. Times -profile, it is one entry's gradient."""
     rate = splat(0.0)
     for lane in range(0, len(point), WIDTH):
-        rate += load(point, lane) * load(profile, lane)
+        rate += maximum(load(point, lane), load(floor, lane)) * load(profile, lane)
     return np.float32(value) / (total(rate) + np.float32(TINY))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skrank.decomposition._lanes import WIDTH, lean_kernel, load, maximum, store
+from skrank.decomposition._lanes import WIDTH, lean_kernel, load, store
 from skrank.decomposition._solvers.rows import Rows, entry_ratio, shuffle
 
 
@@ -20,6 +20,7 @@ def _walk(
     costs: np.ndarray,
     l2: float,
     floors: np.ndarray,
+    totals: np.ndarray,
     points: np.ndarray,
     steps: np.ndarray,
     seed: int,
@@ -30,13 +31,14 @@ def _walk(
     for row in range(len(points)):
         size, point, snapshot = indptr[row + 1] - indptr[row], points[row], snapshots[row]
         shuffle(order, size, seed + row)
-        share = 1 / max(size, 1)
         for place in range(size):
             entry = indptr[row] + order[place]
             value, profile = data[entry], other[indices[entry]]
-            change = entry_ratio(value, point, profile) - entry_ratio(value, snapshot, profile)
+            share = value / totals[row]
+            ratio = entry_ratio(value, point, floors[row], profile)
+            change = ratio - entry_ratio(value, snapshot, floors[row], profile)
             for lane in range(0, len(point), WIDTH):
                 old = load(point, lane)
                 whole = load(gradients, (row, lane)) + l2 * (old - load(snapshot, lane))
                 slope = share * whole - change * load(profile, lane)
-                store(point, lane, maximum(old - steps[row] * slope, load(floors, (row, lane))))
+                store(point, lane, old - steps[row] * slope)
