@@ -1,6 +1,5 @@
 """BuDROClassifier: gradient-boosted trees that give similar people similar outcomes."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,11 +11,11 @@ from sklearn.utils.validation import check_is_fitted
 from skrank._core.threads import serial_blas
 from skrank.fairness._boosting import settings, training
 from skrank.fairness._boosting.adversary import automatic_epsilon
-from skrank.fairness._boosting.calibration import calibrate
+from skrank.fairness._boosting.calibration import fit_calibration
 from skrank.fairness._boosting.fair_space import fit_fair_space
-from skrank.fairness._boosting.pilot import choose_learning_rate
-from skrank.fairness._boosting.rounds import Sample, boost, probability_and_loss
+from skrank.fairness._boosting.rounds import Sample, probability_and_loss
 from skrank.fairness._boosting.trees import Trees, View, finish, is_wide_and_sparse
+from skrank.fairness._boosting.tuning import tune_and_boost
 from skrank.fairness._distinct_rows import merge_rows, read_weighted
 from skrank.fairness._groups import read_classes
 from skrank.fairness._projector import FairProjector, check_dense_size
@@ -77,7 +76,9 @@ class BuDROClassifier(ClassifierMixin, BaseEstimator):
     n_estimators : int, default=100
         Boosting rounds.
     learning_rate : "auto" or float, default="auto"
-        "auto" is 0.04, or up to 0.3 where a pilot run shows that 100 such rounds would underfit.
+        "auto" is 0.04, or up to 0.3 where a pilot run of plain boosting shows that this would
+        underfit. If `epsilon` is "auto" too, a model that falls short of the pilot's balanced
+        accuracy is fitted again, at 0.3 and against a weaker adversary.
     max_depth, min_child_weight, subsample, colsample_bytree, reg_lambda, reg_alpha : number
         As in XGBoost, with the same defaults.
     monotone_constraints : dict or sequence of -1, 0 and 1, default=None
@@ -225,11 +226,13 @@ class BuDROClassifier(ClassifierMixin, BaseEstimator):
             if self.early_stopping and validation is None:
                 mass, validation = training.hold_out(train, self.validation_fraction, rng)
                 train = train.with_mass(mass)
-            if self.learning_rate == "auto":
-                recipe = replace(recipe, learning_rate=choose_learning_rate(train, recipe, rng))
-            boosted = boost(train, recipe, validation)
-            slope, offsets = calibrate(self.calibration, boosted, train, recipe, prior, rng)
+            choose_rate = self.learning_rate == "auto"
+            tuned = tune_and_boost(train, recipe, validation, choose_rate, self.calibration, rng)
+            slope, offsets = 1.0, np.log(prior)
+            if self.calibration is not None:
+                slope, offsets = fit_calibration(tuned.margins, tuned.mass, prior)
 
+        boosted = tuned.boosted
         self._trees = Trees(finish(boosted.booster, slope, offsets, order), view)
         self._moves = training.input_moves(
             boosted.plans, mass, rows, np.argsort(order)[labels], weights, kept
@@ -237,7 +240,7 @@ class BuDROClassifier(ClassifierMixin, BaseEstimator):
         self.classes_, self.protected_, self.fair_metric_ = classes, protected.all, metric
         self.history_, self.n_estimators_ = boosted.history, boosted.booster.num_boosted_rounds()
         self.epsilon_, self.price_ = float(epsilon), float(boosted.history["price"][-1])
-        self.learning_rate_ = recipe.learning_rate
+        self.learning_rate_ = tuned.learning_rate
         return self
 
     def _view(self, table: Table, protected: np.ndarray) -> View:

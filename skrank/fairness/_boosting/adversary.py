@@ -17,12 +17,12 @@ _OF_LOSS = ((0.04, 0.3), (0.2, 0.1))  # and of the loss that is left, at two lea
 class Rules:
     """What the adversary may do. `epsilon` is the budget per unit of mass.
 
-    If it `rests`, a few shards are solved no more often than many would be, so some rounds have
-    no plan of their own.
+    `gain_cap` scales the usual cap on its gain, and None is no cap. If it `rests`, a few shards
+    are solved no more often than many would be, so some rounds have no plan of their own.
     """
 
     epsilon: float
-    caps_gain: bool
+    gain_cap: float | None
     solver: str
     shard_size: int | None
     plan_rate: float
@@ -84,10 +84,10 @@ class Adversary:
 
     def _max_gain(self, mean_loss: float) -> float:
         """Where moves are cheap, any budget lets the adversary erase the signal. This does not."""
-        if not self.rules.caps_gain:
+        if self.rules.gain_cap is None:
             return np.inf
         advantage = max(np.log(np.count_nonzero(self._class_weight)) - mean_loss, 0.0)
-        return min(_OF_ADVANTAGE * advantage, self._of_loss * mean_loss)
+        return self.rules.gain_cap * min(_OF_ADVANTAGE * advantage, self._of_loss * mean_loss)
 
 
 def _period(plan_rate: float) -> int:

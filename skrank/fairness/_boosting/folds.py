@@ -3,6 +3,21 @@
 import numpy as np
 
 _FEW_ROWS = 256
+_N_FOLDS = 4
+_ENOUGH_HELD_OUT = 3000
+
+
+def draw_folds(mass: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+    """Return the mass of as many quarters of the data as it takes to judge a model on."""
+    n_folds = min(_N_FOLDS, int(np.ceil(_ENOUGH_HELD_OUT * _N_FOLDS / effective_size(mass))))
+    return [held for held in deal(mass, np.full(n_folds, 1 / _N_FOLDS), rng) if held.any()]
+
+
+def effective_size(mass: np.ndarray) -> float:
+    """Return how many evenly labelled rows would tell as much as these distinct ones."""
+    counts = np.count_nonzero(mass, axis=0)
+    counts = counts[counts > 0]
+    return float(len(counts) ** 2 / (1 / counts).sum())
 
 
 def deal(mass: np.ndarray, shares: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:

@@ -10,9 +10,9 @@ from skrank._core.checks import check_choice, check_count, check_flag, check_num
 from skrank._core.columns import resolve_columns
 from skrank._core.threads import thread_count
 from skrank.fairness._boosting.adversary import Rules, shard_groups
-from skrank.fairness._boosting.pilot import SLOW
 from skrank.fairness._boosting.rounds import Recipe
 from skrank.fairness._boosting.trees import View, xgboost_threads
+from skrank.fairness._boosting.tuning import SLOW
 from skrank.fairness._metric.encoding import MAX_WIDTH
 from skrank.fairness._table import Schema
 from skrank.fairness._transport.solvers import SOLVERS, Options
@@ -140,7 +140,7 @@ def make_recipe(
     n_threads = xgboost_threads(model.n_jobs, n_rows * len(schema.kinds))
     params = _booster_parameters(model, schema, class_order, int(rng.integers(2**31)), n_threads)
     options = Options(_array_namespace(model.device), model.n_jobs, model.temperature, rng)
-    caps_gain = model.epsilon == "auto"
+    gain_cap = 1.0 if model.epsilon == "auto" else None
     return Recipe(
         params=params,
         matrix_options={
@@ -150,7 +150,7 @@ def make_recipe(
             "nthread": n_threads,
         },
         n_choices=len(schema.kinds) + sum(map(len, schema.levels.values())),
-        rules=Rules(epsilon, caps_gain, model.solver, model.shard_size, model.plan_rate, options),
+        rules=Rules(epsilon, gain_cap, model.solver, model.shard_size, model.plan_rate, options),
         learning_rate=SLOW if model.learning_rate == "auto" else float(model.learning_rate),
         n_rounds=model.n_estimators,
         patience=model.n_iter_no_change if model.early_stopping else None,
