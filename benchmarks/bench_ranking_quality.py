@@ -116,6 +116,7 @@ def consensus():
     bases = {
         "RankCorr": skrank.RankCorrSelector(50),
         "SPA": skrank.SPASelector(50),
+        "Panel": skrank.PanelSelector(50),
         "one tree": SelectFromModel(tree, max_features=50, threshold=-np.inf),
     }
     rows = []
