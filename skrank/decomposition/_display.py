@@ -94,6 +94,7 @@ class ConvergenceDisplay:
             axes[1].plot(history["seconds"], heights)
         axes[0].set(xlabel="Iterations", ylabel="Loss above the lowest (%)" if relative else "Loss")
         axes[1].set(xlabel="Seconds", xscale="log")
+        axes[1].tick_params(axis="x", which="minor", labelbottom=False)
         if relative:
             for ax in axes:
                 ax.set_yscale("symlog", linthresh=0.01)

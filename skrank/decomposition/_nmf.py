@@ -44,7 +44,7 @@ class SampledNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         "kmeans" starts from clusters of rows; "custom" from the `H`, and `W`, given to `fit`.
     max_iter : int, default=1000
         An iteration is one pass for "em", and `n_passes` on each factor for the others.
-    tol : float, default=2e-5
+    tol : float, default=5e-5
         Stop when the last ten or so iterations gained less than this share of the loss. Zero runs
         all `max_iter`.
     n_passes : int, default=5
@@ -100,7 +100,7 @@ class SampledNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         solver: str = "auto",
         init: str = "kmeans",
         max_iter: int = 1000,
-        tol: float = 2e-5,
+        tol: float = 5e-5,
         n_passes: int = 5,
         learning_rate: float = 0.5,
         adaptive_step: bool = True,

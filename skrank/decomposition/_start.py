@@ -6,13 +6,20 @@ import numpy as np
 from sklearn.cluster import kmeans_plusplus
 
 from skrank.decomposition._counts import Counts, sum_by_batch
+from skrank.decomposition._history import History
 from skrank.decomposition._lanes import padded, padded_zeros
-from skrank.decomposition._likelihood import Factors, Likelihood
+from skrank.decomposition._likelihood import Factors, Likelihood, Objective
+from skrank.decomposition._solvers import em
 from skrank.decomposition._sparse import TINY, products
 
 _POWER_STEPS = 3
 _CLUSTERED_ROWS = 4096
 _LLOYD_STEPS = 10
+_SPARE_AXES = 4
+_SPARE_CLUSTERS = 16
+_MERGING_FEATURES = 2000
+_FEW_COMPONENTS = 8
+_TRIAL_PASSES = 15
 _OWN_SHARE = 0.2  # A row leans only a little to its cluster: firmer starts took twice the passes.
 
 
@@ -26,20 +33,76 @@ def random_start(counts: Counts, k: int, rng: np.random.Generator) -> Factors:
 def kmeans_start(
     counts: Counts, k: int, likelihood: Likelihood, rng: np.random.Generator
 ) -> Factors:
-    """Cluster the rows by their correspondence-analysis coordinates; a cluster is a component."""
+    """Cluster the rows by their correspondence-analysis coordinates; a cluster is a component.
+
+    k-means alone would split a large cluster sooner than keep a small, very distinct one. So it
+    makes too many, and those are merged whose merging costs the least likelihood.
+    With few components that may be the wrong choice, and a wrong choice costs most, so short fits
+    compare it with plain clusterings.
+    """
     coordinates = _correspondence_coordinates(counts, k, len(likelihood.effects), rng)
     coordinates /= np.maximum(np.linalg.norm(coordinates, axis=1, keepdims=True), TINY)
-    members = padded_zeros(counts.shape[0], k)
-    members[np.arange(len(members)), _kmeans(coordinates, k, rng)] = 1
-    profiles = _products(counts, members, padded_zeros(counts.shape[1], k))[1][:, :k]
-    members = members[:, :k] * counts.row_totals[:, None]
+    sizes = [k + min(k, _SPARE_CLUSTERS), *([k, k] if 1 < k <= _FEW_COMPONENTS else [])]
+    starts = [
+        _from_clusters(counts, _kmeans(coordinates, size, rng), size, k, likelihood, rng)
+        for size in sizes
+    ]
+
+    def trial_loss(start: Factors) -> float:
+        trial = History(_TRIAL_PASSES, tol=0)
+        em.solve(counts, start, Objective(k, likelihood), trial)
+        return trial.losses[-1]
+
+    return min(starts, key=trial_loss) if len(starts) > 1 else starts[0]
+
+
+def _from_clusters(
+    counts: Counts,
+    labels: np.ndarray,
+    n_clusters: int,
+    k: int,
+    likelihood: Likelihood,
+    rng: np.random.Generator,
+) -> Factors:
+    members = padded_zeros(counts.shape[0], n_clusters)
+    members[np.arange(len(members)), labels] = 1
+    sums = _products(counts, members, padded_zeros(counts.shape[1], n_clusters))[1][:, :n_clusters]
+    members = members[:, :n_clusters] * counts.row_totals[:, None]
     if likelihood.has_batches:
-        profiles /= np.maximum(likelihood.poisson_profile_costs(members, counts.batch), TINY)
+        exposure = likelihood.poisson_profile_costs(members, counts.batch)
+        sums = sums * members.sum(axis=0) / np.maximum(exposure, TINY)
+    groups = _merged(sums[np.argsort(-counts.feature_totals, kind="stable")[:_MERGING_FEATURES]], k)
+    members, profiles = members @ groups, sums @ groups
     # The noise tells apart the components of empty clusters, which would stay equal for ever.
     background = rng.uniform(0.5, 1.5, profiles.shape) * _unit_sums(counts.feature_totals)[:, None]
     profiles = _unit_sums(_unit_sums(profiles) + 0.05 * background)
     loadings = _OWN_SHARE * members + (1 - _OWN_SHARE) / k * counts.row_totals[:, None]
     return Factors.of(loadings, profiles)
+
+
+def _merged(sums: np.ndarray, k: int) -> np.ndarray:
+    """Merge columns of counts, two at a time, down to k; return which went into which."""
+
+    def log_likelihoods(clusters: np.ndarray) -> np.ndarray:
+        shares = clusters / (clusters.sum(axis=1, keepdims=True) + TINY)
+        return (clusters * np.log(shares + TINY)).sum(axis=1, dtype=float)
+
+    def merging_costs(index: int) -> np.ndarray:
+        costs = own + own[index] - log_likelihoods(clusters + clusters[index])
+        return np.where(is_alive & (np.arange(len(own)) != index), costs, np.inf)
+
+    clusters = np.ascontiguousarray(sums.T, np.float32)
+    own, is_alive = log_likelihoods(clusters), np.ones(len(clusters), bool)
+    groups = np.eye(len(own))
+    costs = np.array([merging_costs(index) for index in range(len(own))])
+    for _ in range(len(own) - k):
+        kept, gone = divmod(int(costs.argmin()), len(own))
+        clusters[kept] += clusters[gone]
+        groups[:, kept] += groups[:, gone]
+        own[kept], is_alive[gone] = log_likelihoods(clusters[[kept]])[0], False
+        costs[gone] = costs[:, gone] = np.inf
+        costs[kept] = costs[:, kept] = merging_costs(kept)
+    return groups[:, is_alive]
 
 
 def _unit_sums(columns: np.ndarray) -> np.ndarray:
@@ -69,7 +132,7 @@ def _correspondence_coordinates(
         by_sample = padded(basis)
         by_feature = padded(_products(counts, by_sample, by_feature)[1] * per_feature)
         basis, spreads = principal_axes(_products(counts, by_sample, by_feature)[0] * per_row)
-    return (basis * np.sqrt(spreads))[:, :k].astype(np.float32)
+    return (basis * np.sqrt(spreads))[:, : k + min(k, _SPARE_AXES)].astype(np.float32)
 
 
 def _products(
