@@ -8,6 +8,7 @@ from scipy import sparse
 from skrank._core.jit import frozen, kernel
 
 _KERNEL_DTYPES = tuple(map(np.dtype, ("float32", "float64", "int32", "int64")))
+_STRETCH = 1024
 
 
 class Block(NamedTuple):
@@ -75,10 +76,31 @@ def compressed_block(
     return as_block(merged)
 
 
+def stored_block(
+    data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, n_columns: int
+) -> Block:
+    """Check rows read from a file. Zarr reads a chunk whose file is lost as zeros, unannounced."""
+    if _has_blank_stretch(data) or (_has_blank_stretch(indices) and len(indices) >= len(indptr)):
+        raise ValueError(
+            "X stores a long stretch of nothing but zeros, as a file does that is truncated or "
+            "lacks a chunk. Copy it again or, if the zeros are meant, write it after "
+            "X.eliminate_zeros()."
+        )
+    return compressed_block(data, indices, indptr, n_columns)
+
+
+def _has_blank_stretch(values: np.ndarray) -> bool:
+    stretches = values[: len(values) // _STRETCH * _STRETCH].reshape(-1, _STRETCH)
+    return not stretches[stretches[:, 0] == 0].any(axis=1).all()
+
+
 def check_indptr(indptr: np.ndarray, n_stored: int) -> None:
     """Require row pointers that rise and stay within the stored values."""
     if indptr[0] < 0 or indptr[-1] > n_stored or (indptr[1:] < indptr[:-1]).any():
-        raise ValueError("The sparse matrix X is corrupt: indptr does not fit its data. Rebuild X.")
+        raise ValueError(
+            "The sparse matrix X is corrupt or truncated: its indptr does not fit its data. "
+            "Rebuild it, or copy its file again."
+        )
 
 
 def _dense_block(rows: np.ndarray) -> Block:

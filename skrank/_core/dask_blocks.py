@@ -6,8 +6,11 @@ from typing import Any
 
 import dask
 import numpy as np
+from dask.base import get_scheduler
+from scipy import sparse
+from tqdm.dask import TqdmCallback
 
-from skrank._core.block import Block, as_block
+from skrank._core.block import Block, as_block, stored_block
 from skrank._core.row_blocks import RowBlocks, add_summaries
 
 _FAN_IN = 4
@@ -21,7 +24,7 @@ class DaskBlocks(RowBlocks):
         self._chunks = X.to_delayed().ravel()
 
     def block(self, index: int) -> Block:
-        return as_block(self._chunks[index].compute())
+        return _chunk_block(self._chunks[index].compute())
 
     def map(self, function: Callable[..., Any], *by_row: Any, **shared: Any) -> Iterator[Any]:
         return iter(compute(self._tasks(function, by_row, shared), self.verbose))
@@ -35,8 +38,8 @@ class DaskBlocks(RowBlocks):
             ]
         return compute(tasks, self.verbose)[0]
 
-    def _read(self, pieces: list[Any]) -> list[Block]:
-        return super()._read(compute(pieces, verbose=False))
+    def _read_rows(self, start: int, stop: int) -> Block:
+        return _chunk_block(self.matrix[start:stop].compute())
 
     def _tasks(
         self, function: Callable[..., Any], by_row: tuple[Any, ...], shared: dict[str, Any]
@@ -50,7 +53,27 @@ class DaskBlocks(RowBlocks):
 
 def compute(tasks: list[Any], verbose: bool) -> list[Any]:
     """Run `tasks` on the active scheduler."""
-    return list(dask.compute(*tasks))
+    if not verbose:
+        return list(dask.compute(*tasks))
+    client: Any = getattr(get_scheduler(collections=tasks), "__self__", None)
+    if not hasattr(client, "gather"):
+        with TqdmCallback(desc="Reading rows"):
+            return list(dask.compute(*tasks))
+    from distributed import progress
+
+    futures = client.compute(tasks)
+    try:
+        progress(futures, notebook=False)
+        return client.gather(futures)
+    finally:
+        client.cancel(futures)  # Frees the cluster, after Ctrl-C too.
+
+
+def _chunk_block(chunk: Any) -> Block:
+    if not sparse.issparse(chunk):
+        return as_block(chunk)
+    rows = chunk.tocsr()
+    return stored_block(rows.data, rows.indices, rows.indptr, rows.shape[1])
 
 
 class _Call:
@@ -62,7 +85,7 @@ class _Call:
 
 
 def _run(call: _Call, chunk: Any, *slices: Any) -> Any:
-    return call.function(as_block(chunk), *slices, **call.shared)
+    return call.function(_chunk_block(chunk), *slices, **call.shared)
 
 
 def _add(*summaries: Any) -> Any:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skrank._core.block import Block, as_block, compressed_block
+from skrank._core.block import Block, as_block, compressed_block, stored_block
 from skrank._core.matrix import is_dask, is_lazy
 from skrank._core.progress import progress
 from skrank._core.threads import map_threads
@@ -63,12 +63,12 @@ class RowBlocks:
         return len(self.bounds) - 1
 
     def block(self, index: int) -> Block:
-        """Read one block here."""
+        """Read one block into this process."""
         if index in self._views:
             return self._views[index]
         X, start, stop = self.matrix, int(self.bounds[index]), int(self.bounds[index + 1])
         if not sparse.issparse(X):
-            return as_block(X[start:stop])
+            return self._read_rows(start, stop)
         block = compressed_block(X.data, X.indices, X.indptr[start : stop + 1], X.shape[1])
         if np.may_share_memory(block.data, X.data) and np.may_share_memory(
             block.indices, X.indices
@@ -100,10 +100,15 @@ class RowBlocks:
         n_places = 4 if self.is_lazy else 16
         length = max(1, min(1024, self.shape[0] // 16) // n_places)
         starts = np.linspace(0, self.shape[0] - length, n_places).astype(int).tolist()
-        return self._read([self.matrix[start : start + length] for start in starts])
+        return [self._read_rows(start, start + length) for start in starts]
 
-    def _read(self, pieces: list[Any]) -> list[Block]:
-        return [as_block(piece) for piece in pieces]
+    def _read_rows(self, start: int, stop: int) -> Block:
+        X = self.matrix
+        if not hasattr(X, "group"):
+            return as_block(X[start:stop])
+        indptr = X.group["indptr"][start : stop + 1]
+        data, indices = (X.group[name][indptr[0] : indptr[-1]] for name in ("data", "indices"))
+        return stored_block(data, indices, indptr - indptr[0], X.shape[1])
 
     def _slices(self, index: int, by_row: tuple[Any, ...]) -> list[Any]:
         return [values[self.bounds[index] : self.bounds[index + 1]] for values in by_row]

@@ -188,12 +188,10 @@ class ThresholdSelector(MarkerSelector):
         With `n_features_to_select`, it is taken at the sparsity where one more would be selected.
         """
         selected = self.get_support()
-        sparsity = self.sparsity
+        strengths, sparsity = strengths_of(self.scores_, self._up_only, selected), self.sparsity
         if self.n_features_to_select is not None:
-            sparsity = self._entries[~selected].min(initial=2.0 * len(selected))
-        strengths = strengths_of(self.scores_, self._up_only, self._allowed)
-        if sparsity <= 1 and self.n_features_to_select is not None:
-            strengths, sparsity = strengths * selected, 1.0  # Entries tie at 0 and at 1.
+            # Every class's second feature enters just past 1, so a size can fall among them.
+            sparsity = max(self._entries[~selected].min(initial=len(selected)), 1.001)
         return np.sign(self.scores_) * [separating_vector(row, sparsity) for row in strengths]
 
     @abstractmethod

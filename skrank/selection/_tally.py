@@ -65,7 +65,7 @@ def visit_tally(
 
 
 def tally_columns(entries: Entries, groups: np.ndarray, n_groups: int) -> Entries:
-    """Return a run of columns as entries weighted by frequency, or as it is if that does not pay."""
+    """Return a run of columns as entries weighted by frequency, if that pays, or as it is."""
     n_columns, values = len(entries.starts) - 1, entries.values
     room = min(2 * len(values) // (n_groups * n_columns), _MAX_COUNT)
     if len(entries.weights) or room < 2 or len(values) < 2**13 or not float(values[0]).is_integer():

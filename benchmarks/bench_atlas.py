@@ -1,0 +1,134 @@
+"""Counts that stay on disk: time against reading the file, and peak memory.
+
+Each job runs in a new process, so that its peak is the whole process's, imports included.
+"""
+
+import shutil
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
+from multiprocessing import get_context
+from pathlib import Path
+
+import anndata
+import h5py
+import numpy as np
+import pandas as pd
+from anndata.experimental import read_elem_lazy
+from distributed import Client, LocalCluster
+from scipy import sparse
+
+from benchmarks.harness import Table, resident_mb
+from skrank import PanelSelector, RankCorrSelector, SampledNMF
+from skrank.datasets import make_counts
+
+N_CELLS, N_GENES, N_CLASSES, GENES_PER_CELL = 1_300_000, 24_000, 20, 1_020
+CHUNK_ROWS = 10_000
+
+
+def simulate(block):
+    options = {"n_classes": N_CLASSES, "genes_per_cell": GENES_PER_CELL, "random_state": 0}
+    counts = make_counts(CHUNK_ROWS, N_GENES, cell_seed=block, **options)
+    return counts.data.astype(np.float32), counts.target
+
+
+def write_atlas(path, n_cells):
+    """Write an uncompressed h5ad file block by block; return its number of non-zeros."""
+    anndata.AnnData(shape=(n_cells, N_GENES)).write_h5ad(path)
+    labels = []
+    with h5py.File(path, "a") as file, ProcessPoolExecutor(2, get_context("spawn")) as pool:
+        empty = sparse.csr_matrix((0, N_GENES), dtype=np.float32)
+        anndata.io.write_elem(file, "X", empty, dataset_kwargs={"indptr_dtype": np.int64})
+        for name in ("data", "indices"):  # An empty array would get tiny chunks.
+            dtype = file["X"].pop(name).dtype
+            file["X"].create_dataset(name, (0,), dtype, maxshape=(None,), chunks=(2**18,))
+        for X, y in pool.map(simulate, range(n_cells // CHUNK_ROWS)):
+            anndata.io.sparse_dataset(file["X"]).append(X)
+            labels.append(y)
+        obs = pd.DataFrame({"class": pd.Categorical(np.concatenate(labels).astype(str))})
+        anndata.io.write_elem(file, "obs", obs.rename(index=str))
+        return len(file["X/data"])
+
+
+def read_once(X, y):
+    """Read the stored arrays with h5py, and do nothing with them."""
+    for name in ("data", "indices"):
+        stored = X.group[name]
+        for start in range(0, len(stored), 2**23):
+            stored[start : start + 2**23]
+
+
+def run_illico(X, y):
+    import illico
+    from loguru import logger
+
+    logger.disable("illico")
+    adata = anndata.read_h5ad(X.group.file.filename, backed="r")
+    illico.asymptotic_wilcoxon(adata, is_log1p=False, group_keys="class")
+
+
+JOBS = {
+    "read once": read_once,
+    "RankCorr": RankCorrSelector(n_jobs=1).fit,
+    "Panel of 100": PanelSelector(100, n_jobs=1).fit,
+    "SampledNMF, k = 20": SampledNMF(20, random_state=0, n_jobs=2).fit,
+    "illico": run_illico,
+}
+
+
+def run_job(path, job, n_workers):
+    """Return the seconds, and the peak megabytes of this process and its workers together."""
+    options = {"threads_per_worker": 1, "dashboard_address": None, "host": "127.0.0.1"}
+    with (
+        h5py.File(path) as file,
+        LocalCluster(n_workers=n_workers, **options) if n_workers else nullcontext() as cluster,
+        Client(cluster) if n_workers else nullcontext() as client,
+    ):
+        y, X = anndata.io.read_elem(file["obs/class"]), anndata.io.sparse_dataset(file["X"])
+        if n_workers:
+            X = read_elem_lazy(file["X"], chunks=(CHUNK_ROWS, N_GENES))
+        if job in ("RankCorr", "Panel of 100"):  # Loads the kernels, here and in the workers.
+            JOBS[job](X[: 4 * CHUNK_ROWS], y[: 4 * CHUNK_ROWS])
+        start = time.perf_counter()
+        JOBS[job](X, y)
+        seconds = time.perf_counter() - start
+        return seconds, resident_mb() + (sum(client.run(resident_mb).values()) if client else 0)
+
+
+def measure_file(folder, n_cells, jobs):
+    path = Path(folder) / "atlas.h5ad"
+    n_stored = write_atlas(path, n_cells)
+    rows = []
+    for job, n_workers in [("read once", 0), ("read once", 0), *jobs]:
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            seconds, peak = pool.submit(run_job, path, job, n_workers).result()
+        rows.append(
+            {
+                "cells": f"{n_cells:,}",
+                "non-zeros per cell": round(n_stored / n_cells),
+                "job": job,
+                "input": f"Dask, workers: {n_workers}" if n_workers else "backed",
+                "seconds": round(seconds, 2),
+                "peak GB": round(peak / 1024, 2),
+            }
+        )
+    table = pd.DataFrame(rows[1:])  # The first reading only fills the page cache.
+    return table.assign(**{"reads of the file": (table["seconds"] / rows[1]["seconds"]).round(1)})
+
+
+def run():
+    jobs = [(job, 0) for job in list(JOBS)[1:-1]] + [("RankCorr", 1), ("RankCorr", 2)]
+    with tempfile.TemporaryDirectory() as folder:
+        needed = 1.2 * 8 * N_CELLS * GENES_PER_CELL
+        if shutil.disk_usage(folder).free < needed:
+            raise SystemExit(f"This needs {needed / 1e9:.0f} GB free in {folder}. Set TMPDIR.")
+        small = measure_file(folder, N_CELLS // 10, [*jobs, ("illico", 0)])
+        large = measure_file(folder, N_CELLS, [*jobs, ("Panel of 100", 2)])
+    yield Table(
+        "Counts on disk",
+        f"A simulated, uncompressed h5ad file of {N_GENES:,} genes and {N_CLASSES} classes, which "
+        "the page cache holds, so reading is as fast as it can be. Backed jobs use one thread, "
+        "and SampledNMF two. Memory is the peak of the whole process, plus its workers'.",
+        pd.concat([small, large]),
+    )

@@ -1,0 +1,213 @@
+"""Data in files and on clusters gives what it gives in memory."""
+
+import os
+import signal
+import time
+
+import anndata
+import dask
+import dask.array as da
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+import zarr
+from anndata.experimental import read_elem_lazy
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from skrank import LogNormalizer, PanelSelector, RankCorrSelector, SampledNMF, SPASelector, tl
+from skrank.datasets import make_counts
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(zarr|Zarr|autosharding)")
+
+COUNTS = make_counts(900, 200, n_classes=3, n_batches=2, random_state=0)
+X, y = COUNTS.data, COUNTS.target
+SELECTORS = [RankCorrSelector(15), SPASelector(15, normalize=True), PanelSelector(15)]
+
+
+def cells(matrix):
+    adata = anndata.AnnData(matrix)
+    adata.obs["kind"] = y
+    return adata
+
+
+def csr_chunks(matrix, sizes):
+    stops = np.cumsum(sizes)
+    parts = [matrix[stop - size : stop] for size, stop in zip(sizes, stops, strict=True)]
+    graph = {
+        (name := f"csr-{dask.base.tokenize(matrix, sizes)}", i, 0): p for i, p in enumerate(parts)
+    }
+    return da.Array(graph, name, (tuple(sizes), (matrix.shape[1],)), meta=matrix[:0, :0])
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("atlas")
+    for name, matrix in {"csr": X, "csc": X.tocsc(), "dense": X.toarray()}.items():
+        cells(matrix).write_h5ad(folder / f"{name}.h5ad")
+    cells(X).write_zarr(folder / "csr.zarr")
+    return folder
+
+
+@pytest.fixture(
+    params=["h5ad", "zarr", "backed", "backed-dense", "uneven", "by-columns", "unknown-sizes"]
+)
+def lazy(request, folder):
+    dense = da.from_array(X.toarray(), chunks=(400, -1))
+    with h5py.File(folder / "csr.h5ad") as file, h5py.File(folder / "dense.h5ad") as dense_file:
+        yield {
+            "h5ad": lambda: read_elem_lazy(file["X"], chunks=(250, 200)),
+            "zarr": lambda: read_elem_lazy(zarr.open(folder / "csr.zarr")["X"], chunks=(500, 200)),
+            "backed": lambda: anndata.io.sparse_dataset(file["X"]),
+            "backed-dense": lambda: dense_file["X"],
+            "uneven": lambda: csr_chunks(X, [0, 1, 599, 0, 300]),
+            "by-columns": lambda: dense.rechunk((500, 70)),
+            "unknown-sizes": lambda: dense[dense[:, 0] >= 0],
+        }[request.param]()
+
+
+def dense_of(matrix):
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+@pytest.mark.parametrize("selector", SELECTORS, ids=lambda each: type(each).__name__)
+def test_selectors_give_the_same_features_and_transform_lazily(selector, lazy):
+    expected = sklearn.clone(selector).fit(X, y, COUNTS.batch)
+    found = sklearn.clone(selector).fit(lazy, y, COUNTS.batch)
+    assert_array_equal(found.ranking_, expected.ranking_)
+    pd.testing.assert_frame_equal(found.marker_table(), expected.marker_table(), rtol=1e-9)
+    kept = found.transform(lazy)
+    assert isinstance(kept, da.Array)
+    assert_array_equal(dense_of(kept.compute()), expected.transform(X).toarray())
+
+
+def test_real_values_get_exact_ranks_within_a_memory_budget(lazy):
+    logs = LogNormalizer().fit_transform(lazy)
+    assert isinstance(logs, da.Array)
+    with sklearn.config_context(working_memory=0.4):
+        found = RankCorrSelector().fit(logs, y)
+    assert_array_equal(
+        found.scores_, RankCorrSelector().fit(LogNormalizer().transform(X), y).scores_
+    )
+
+
+def test_counts_are_read_once_and_a_little():
+    reads = []
+    counted = csr_chunks(X, [45] * 20).map_blocks(lambda c: reads.append(1) or c, meta=X[:0, :0])
+    selector = RankCorrSelector().fit(counted, y)
+    n_reads = len(reads)
+    selector.transform(counted)
+    assert 20 <= n_reads <= 28 and len(reads) == n_reads
+
+
+@pytest.mark.parametrize("reference", ["rest", 1])
+def test_tl_reads_backed_and_dask_anndata(folder, reference):
+    backed = anndata.read_h5ad(folder / "csr.h5ad", backed="r")
+    results = []
+    for adata in (cells(X), backed, cells(csr_chunks(X, [500, 400]))):
+        tl.rank_genes_groups(adata, "kind", reference=reference)
+        tl.select_panel(adata, "kind", 8)
+        results.append(adata.uns)
+    backed.file.close()
+    for uns in results[1:]:
+        assert_array_equal(uns["panel"]["genes"], results[0]["panel"]["genes"])
+        found, expected = uns["rank_genes_groups"], results[0]["rank_genes_groups"]
+        for key in ("scores", "logfoldchanges", "pts", "pts_rest"):
+            assert_allclose(pd.DataFrame(found[key]), pd.DataFrame(expected[key]), rtol=1e-5)
+
+
+def test_what_cannot_be_read_by_rows_is_refused(folder):
+    with h5py.File(folder / "csc.h5ad") as file:
+        for matrix in (read_elem_lazy(file["X"]), anndata.io.sparse_dataset(file["X"])):
+            with pytest.raises(ValueError, match=r"tocsr\(\)"):
+                RankCorrSelector().fit(matrix, y)
+    for chunks in (-1, (-1, 100)):
+        with pytest.raises(ValueError, match="too large to load"):
+            SampledNMF().fit(da.zeros((10**6, 20_000), chunks=chunks))
+    with pytest.raises(TypeError, match=r"adata\.X"):
+        RankCorrSelector().fit(cells(X), y)
+
+
+@pytest.mark.parametrize("name", ["data", "indices"])
+def test_truncated_files_are_named(name, tmp_path):
+    group = zarr.open_group(tmp_path / "cut.zarr", mode="w")
+    anndata.io.write_elem(group, "X", X, dataset_kwargs={"chunks": (4096,)})
+    group["X"][name][-8192:] = 0  # What zarr reads once the last files are lost.
+    for matrix in (read_elem_lazy(group["X"]), anndata.io.sparse_dataset(group["X"])):
+        with pytest.raises(ValueError, match="truncated"):
+            RankCorrSelector().fit(matrix, y)
+    with h5py.File(tmp_path / "cut.h5", "w") as file:
+        anndata.io.write_elem(file, "X", X)
+        file["X"][name].resize((X.nnz - 5,))
+        with pytest.raises(ValueError, match="truncated"):
+            RankCorrSelector().fit(anndata.io.sparse_dataset(file["X"]), y)
+
+
+def test_verbose_shows_progress(capsys):
+    RankCorrSelector(verbose=True).fit(csr_chunks(X, [500, 400]), y)
+    assert "100%" in capsys.readouterr().err
+
+
+@pytest.mark.xdist_group("cluster")
+class TestCluster:
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def client():
+        options = {"threads_per_worker": 1, "dashboard_address": None, "silence_logs": 50}
+        with (
+            LocalCluster(n_workers=2, host="127.0.0.1", **options) as cluster,
+            Client(cluster) as client,
+        ):
+            yield client
+
+    def test_estimators_agree_with_memory(self, client, folder, capsys):
+        with h5py.File(folder / "csr.h5ad") as file:
+            lazy = read_elem_lazy(file["X"], chunks=(300, 200))
+            for selector in SELECTORS:
+                found = sklearn.clone(selector).set_params(verbose=True).fit(lazy, y)
+                assert_array_equal(found.ranking_, sklearn.clone(selector).fit(X, y).ranking_)
+            models = [SampledNMF(3, random_state=0).fit(each) for each in (lazy, X)]
+        assert "100%" in capsys.readouterr().out
+        assert models[0].score(X) == pytest.approx(models[1].score(X), rel=0.005)
+
+    def test_a_worker_that_dies_in_mid_fit_changes_nothing(self, client, tmp_path):
+        flag = tmp_path / "died"
+
+        def die_once(chunk, block_id=None):
+            if block_id[0] == 7 and not flag.exists():  # No first look reads this chunk.
+                flag.touch()
+                os._exit(1)
+            return chunk
+
+        lazy = csr_chunks(X, [45] * 20).map_blocks(die_once, meta=X[:0, :0])
+        assert_array_equal(
+            RankCorrSelector().fit(lazy, y).scores_, RankCorrSelector().fit(X, y).scores_
+        )
+        assert flag.exists()
+
+    @pytest.mark.parametrize("verbose", [False, True])
+    def test_ctrl_c_frees_the_cluster(self, client, tmp_path, verbose):
+        test_process, flag = os.getpid(), tmp_path / "sent"
+
+        def interrupt_once(chunk, block_id=None):
+            if block_id[0] == 7 and not flag.exists():
+                flag.touch()
+                os.kill(test_process, signal.SIGINT)
+                time.sleep(2)
+            return chunk
+
+        lazy = csr_chunks(X, [45] * 20).map_blocks(interrupt_once, meta=X[:0, :0])
+        selector = RankCorrSelector(verbose=verbose)
+        previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+        with pytest.raises(KeyboardInterrupt):
+            selector.fit(lazy, y)
+        signal.signal(signal.SIGINT, previous)
+        assert not hasattr(selector, "scores_")
+        for _ in range(300):
+            if not client.cluster.scheduler.tasks:
+                break
+            time.sleep(0.1)
+        assert not client.cluster.scheduler.tasks
