@@ -20,9 +20,15 @@ def real_tables():
         arrests["released"],
         ["colour", "sex"],
     )
-    for name, column in [("iris", 1), ("wine", 0), ("breast_cancer", 1), ("digits", 20)]:
+    for name, column in [
+        ("iris", 1),
+        ("iris", 3),
+        ("wine", 0),
+        ("breast_cancer", 1),
+        ("digits", 20),
+    ]:
         X, y = getattr(datasets, f"load_{name}")(return_X_y=True, as_frame=True)
-        yield name, X, y, [X.columns[column]]
+        yield f"{name}, protecting {X.columns[column]}", X, y, [X.columns[column]]
     X, y = datasets.load_diabetes(return_X_y=True, as_frame=True)
     yield "diabetes, above the median", X, y > y.median(), ["sex"]
 

@@ -202,6 +202,7 @@ class BuDROClassifier(ClassifierMixin, BaseEstimator):
         settings.check_parameters(self)
         X, table, weights, kept = read_weighted(self, X, sample_weight)
         classes, labels = _read_labels(y, len(weights), kept)
+        settings.check_mass(self, weights[kept], len(classes))
         protected = find_protected(self.protected, X, table)
         seed = int(check_random_state(self.random_state or 0).randint(2**31 - 1))
         rng = np.random.default_rng(seed)

@@ -6,14 +6,17 @@ import pytest
 import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
+from scipy.special import softmax
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_iris
 from sklearn.metrics import balanced_accuracy_score, log_loss
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.class_weight import compute_sample_weight
 
 from benchmarks import budro_tables, tables
 from benchmarks import budro_thesis as thesis
 from skrank import BuDROClassifier, FairProjector
+from skrank.fairness._boosting import adversary
 
 QUICK = {"n_estimators": 15, "learning_rate": 0.2, "calibration": "train"}
 
@@ -38,6 +41,11 @@ def balanced_xgboost(X, y):
     return model.fit(X, y, sample_weight=compute_sample_weight("balanced", y))
 
 
+def softmax_derivatives(y, margins, sample_weight):
+    p, weights = softmax(margins, axis=1), sample_weight[:, None]
+    return weights * (p - np.eye(3)[y.astype(int)]), weights * 2 * p * (1 - p)
+
+
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_without_a_budget_it_is_xgboost_with_balanced_classes(n_classes):
     rng = np.random.default_rng(0)
@@ -46,6 +54,8 @@ def test_without_a_budget_it_is_xgboost_with_balanced_classes(n_classes):
     shared = {"n_estimators": 5, "learning_rate": 0.3, "max_depth": 2}
     ours = BuDROClassifier(epsilon=0, class_weight="balanced", calibration=None, **shared).fit(X, y)
     theirs = xgboost.XGBClassifier(base_score=0.5, max_delta_step=2, n_jobs=1, **shared)
+    if n_classes > 2:  # XGBoost's own multiclass step differs between its versions.
+        theirs.set_params(objective=softmax_derivatives)
     theirs.fit(X, y, sample_weight=compute_sample_weight("balanced", y))
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-5)
 
@@ -220,6 +230,26 @@ def test_defaults_keep_up_with_xgboost_on_narrow_tables(shape, is_slow):
     baseline = balanced_accuracy_score(y_test, theirs.predict(X_test.drop(columns=protected)))
     assert balanced_accuracy_score(y_test, ours.predict(X_test)) > baseline - 0.02
     assert (ours.learning_rate_ < 0.1) == is_slow
+
+
+def test_defaults_weaken_the_adversary_rather_than_lose_accuracy(monkeypatch):
+    X, y = loans(500)
+    free_moves = FunctionTransformer(lambda X: np.zeros((len(X), 1)))
+
+    def no_cap_until_weakened(self, mean_loss):
+        return np.inf if self.rules.gain_cap == 1 else 0.01
+
+    monkeypatch.setattr(adversary.Adversary, "_max_gain", no_cap_until_weakened)
+    guarded, unguarded = (
+        BuDROClassifier(
+            "group", fair_metric=free_moves, n_estimators=40, plan_rate=0.5, learning_rate=rate
+        )
+        .fit(X, y)
+        .score(*loans(2000, seed=1))
+        for rate in ("auto", 0.3)
+    )
+    assert unguarded < 0.75
+    assert guarded > 0.85
 
 
 def test_defaults_on_adult_are_accurate_blind_and_robust(data_folder):

@@ -229,6 +229,8 @@ def test_bad_data_is_named():
         ((X, y, y), "only one class"),
         ((X, y[1:]), "199 values for 200 rows"),
         ((X, y, -np.ones(200)), "Negative"),
+        ((X, y, np.ones(200) / 200), "scale them to a mean of 1"),
+        ((np.zeros((2000, 2)), np.arange(2000)), "2,000 classes"),
         ((X, y, None, X), "go together"),
         ((X, y, None, X, y + 1), "y_val has the label 2"),
         ((X, y, None, X.iloc[:, ::-1], y), "same order"),

@@ -129,7 +129,7 @@ def _derivatives(probability: np.ndarray, mass: np.ndarray) -> tuple[np.ndarray,
         (p0, p1), (mass0, mass1) = probability.T, mass.T
         return mass0 * p1 - mass1 * p0, (mass0 + mass1) * np.maximum(p0 * p1, 1e-9)
     total = mass.sum(axis=1, keepdims=True)
-    curvature = np.maximum(2 * probability * (1 - probability), 1e-9)  # The 2 is XGBoost's.
+    curvature = np.maximum(2 * probability * (1 - probability), 1e-9)  # As in XGBoost 3.0.
     return total * probability - mass, total * curvature
 
 

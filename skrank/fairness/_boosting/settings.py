@@ -39,6 +39,8 @@ _OWN_PARAMETERS = {
 _FIXED = {"booster": "gbtree", "tree_method": "hist", "multi_strategy": "one_output_per_tree"}
 _RESERVED = ("objective", "num_class", "base_score", "eval_metric", "missing", "process_type")
 
+_MAX_CLASSES = 1000
+_MAX_CELLS = 100_000_000
 _LINEAR_SHARDS = 4096
 _FLOPS_PER_HOUR = {"cpu": 2e14, "cuda": 2e16}
 _PASSES = {"dual": 0.6, "dual_sgd": 1.2, "entropic": 25.0, "entropic_sgd": 4.0}  # Over the costs.
@@ -110,6 +112,23 @@ def _array_namespace(device: str) -> Any:
             'device="cuda" needs CuPy. Install the build for your CUDA version, as in '
             'pip install cupy-cuda13x, or set device="cpu".'
         ) from error
+
+
+def check_mass(model: Any, weights: np.ndarray, n_classes: int) -> None:
+    """Refuse more classes than memory holds, and weights too small for any tree to split."""
+    if n_classes > _MAX_CLASSES or (n_classes > 2 and len(weights) * n_classes > _MAX_CELLS):
+        raise ValueError(
+            f"y has {n_classes:,} classes in {len(weights):,} rows. The limits are "
+            f"{_MAX_CLASSES:,} classes and {_MAX_CELLS:,} rows × classes. Merge rare classes, and "
+            "check that y is not an identifier or a quantity."
+        )
+    # A split needs two children, and a unit of weight has a Hessian of about a quarter.
+    if weights.sum() < min(8 * model.min_child_weight, len(weights) / 4):
+        raise ValueError(
+            f"sample_weight sums to {weights.sum():.3g}, too little for any split at "
+            f"min_child_weight={model.min_child_weight}. Weights count as rows: scale them to a "
+            "mean of 1."
+        )
 
 
 def check_time(model: Any, n_rows: int, n_dimensions: int) -> None:
