@@ -46,9 +46,8 @@ for axes, kept in zip(grid, (0.1, 0.02), strict=True):
     counts = tree.data.copy()
     counts.data = np.random.default_rng(0).binomial(counts.data, kept)
     axes[0].set_ylabel(f"{counts.sum(axis=1).mean():.0f} counts per cell")
-    for ax, (name, points) in zip(
-        axes, {"Truth": truth, **embeddings(counts)}.items(), strict=True
-    ):
+    panels = {"Truth": truth, **embeddings(counts)}
+    for ax, (name, points) in zip(axes, panels.items(), strict=True):
         accuracy = cross_val_score(KNeighborsClassifier(15), points, tree.target).mean()
         ax.scatter(*procrustes(truth, points)[1].T, c=[f"C{b}" for b in tree.target], s=4)
         ax.set(title=f"{name}: {accuracy:.0%}", xticks=[], yticks=[])

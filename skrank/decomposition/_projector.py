@@ -42,8 +42,9 @@ class Projector:
         costs = padded(self.likelihood.poisson_loading_costs(profiles)[batch] + self.penalty.l1)
         per_count = 1 / np.maximum(costs, TINY) * profiles.any(axis=0)
         loadings, gains = padded(totals / n_live * per_count), padded_zeros(*costs.shape)
+        unused = padded_zeros(*profiles.shape)  # Without it, a second sweep would be compiled.
         for _ in range(_EM_STEPS):
-            sweep(block, loadings, profiles, gains)
+            sweep(block, loadings, profiles, gains, unused)
             loadings *= gains * per_count
         settings = n_live, float(self.penalty.l2), tol
         newton(block, loadings, profiles, costs, *settings)

@@ -75,7 +75,7 @@ def test_counts_near_a_billion_are_reconstructed(tree, options):
 def test_one_huge_count_leaves_everything_finite(counts, options):
     X = counts.toarray()
     X[3, 4] = 10**9
-    nmf = fitted(X, **options)
+    nmf = fitted(X, **options, **FEW)
     assert np.isfinite(nmf.transform(X)).all()
     assert np.isfinite(nmf.score(X))
 

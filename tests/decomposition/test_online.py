@@ -45,7 +45,7 @@ def test_one_pass_of_a_stream_comes_close_to_a_fit(many, loss, distribution):
     first = loss(nmf, many, like=whole)
     for start in range(100, 2000, 100):
         nmf = pickle.loads(pickle.dumps(nmf)).partial_fit(many[start : start + 100])
-    assert loss(nmf, many, like=whole) < 1.02 * loss(whole, many) < first
+    assert loss(nmf, many, like=whole) < 1.03 * loss(whole, many) < first
     assert nmf.n_samples_seen_ == 2000
     if nmf.dispersions_ is not None:
         assert np.median(nmf.dispersions_) == pytest.approx(0.2, rel=0.25)

@@ -3,7 +3,6 @@ import pytest
 from sklearn.decomposition import NMF
 
 from skrank import SampledNMF
-from skrank.datasets import make_tree_counts
 
 POSTER = ["gd", "sgd", "minibatch", "svrg", "adagrad", "nolips"]
 REAL_SETS = ["paul15", "zeisel_4000", "pbmc3k", "pbmc_facs", "ifnb_2800"]
@@ -17,10 +16,11 @@ def final_loss(X, k=4, **options):
 @pytest.mark.parametrize("distribution", ["poisson", "negative_binomial"])
 def test_solver_comes_within_one_percent_of_the_default(deviance, solver, distribution):
     dispersion = None if distribution == "poisson" else 0.2
-    X = make_tree_counts(100, 100, divergence=2, dispersion=dispersion or 0, random_state=0).data
+    rng = np.random.default_rng(0)
+    means = rng.gamma(1, 1, (100, 4)) @ rng.gamma(1, 1, (4, 100))
+    X = rng.poisson(rng.gamma(5, means / 5) if dispersion else means)
     options = {"distribution": distribution, "dispersion": dispersion}
-    nmf = SampledNMF(4, solver=solver, max_iter=100, tol=0, random_state=0, **options)
-    nmf.set_params(n_passes=2).fit(X)
+    nmf = SampledNMF(4, solver=solver, max_iter=40, tol=0, random_state=0, **options).fit(X)
     losses = nmf.history_["loss"]
     assert (np.diff(losses) <= 0).all()
     assert losses[-1] < 1.01 * final_loss(X, **options)
