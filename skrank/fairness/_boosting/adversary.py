@@ -9,8 +9,10 @@ from skrank.fairness._transport.problem import Plan, Problem, equal_runs
 from skrank.fairness._transport.solvers import SOLVERS, Options
 
 AUTO_BUDGET = 0.025  # Of the mean cost between two rows.
-_OF_ADVANTAGE = 0.3  # The gain's cap, as a share of the model's lead over a constant prediction
-_OF_LOSS = ((0.04, 0.3), (0.2, 0.1))  # and of the loss that is left, at two learning rates.
+# The gain is capped at a share of the model's lead over a constant prediction, and at a share of
+# the loss that is left. The second share is interpolated: (learning rates, shares at those rates).
+_OF_ADVANTAGE = 0.3
+_OF_LOSS = ((0.04, 0.3), (0.2, 0.1))
 
 
 @dataclass(frozen=True)

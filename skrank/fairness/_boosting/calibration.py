@@ -7,7 +7,6 @@ from skrank.fairness._boosting.adversary import balancing_weights
 from skrank.fairness._boosting.folds import rows_repeat
 from skrank.fairness._boosting.rounds import probability_and_loss
 
-_MAX_ROWS = 200_000
 _LOG_SLOPE_RANGE = (np.log(0.02), np.log(1000.0))
 
 
@@ -20,7 +19,7 @@ def fit_calibration(
     the `prior`. Weak penalties pull towards the margins as they are, which decides what little
     data cannot. A class without mass keeps its prior.
     """
-    margins, mass = margins[:_MAX_ROWS].astype(np.float64), mass[:_MAX_ROWS]
+    margins = margins.astype(np.float64)
     present = mass.any(axis=0)
     offsets = np.log(prior)
     if present.sum() < 2:
