@@ -31,7 +31,7 @@ def test_stored_factors_are_the_estimators_and_survive_a_file(adata, tmp_path):
     assert stored.uns["nmf"]["top_genes"]["nmf_1"][0] == f"g{best}"
 
 
-@pytest.mark.filterwarnings("ignore:::scanpy")
+@pytest.mark.filterwarnings("ignore:::scanpy", "ignore:The argument use_rep")
 def test_scanpy_finds_neighbours_and_plots(adata):
     import matplotlib.pyplot as plt
     import scanpy as sc
