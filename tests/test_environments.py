@@ -1,0 +1,116 @@
+"""skrank in the processes that people really run it in."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+
+from tests.test_common import IN_USE, output, table
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and RLIMIT_AS")
+
+
+def run(code, **environment):
+    process = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(code)],
+        env={**os.environ, **environment},
+        capture_output=True,
+        text=True,
+        timeout=600,
+        check=False,
+    )
+    assert process.returncode == 0, process.stderr
+    return process.stdout.split()
+
+
+def test_importing_loads_nothing_heavy_or_optional():
+    code = """
+        import sys, skrank
+        print(*{"numba", "sklearn"} & set(sys.modules))
+        [getattr(skrank, name) for name in skrank.__all__]
+        print(*{"matplotlib", "anndata", "scanpy", "dask", "igraph"} & set(sys.modules))
+    """
+    assert run(code) == []
+
+
+def test_kernels_compile_where_no_folder_can_hold_their_cache():
+    code = """
+        import tempfile
+        def refuse(*args, **options):
+            raise PermissionError
+        tempfile.TemporaryFile = refuse  # How numba tries a folder. Permissions do not stop root.
+        import skrank
+        from skrank._core.normalize import _scale_rows
+        print(skrank.LogNormalizer(target_sum=1, base=2).transform([[3]]), _scale_rows.stats.cache_path)
+    """
+    assert run(code) == ["[[1.]]", "None"]
+
+
+def test_fits_from_several_threads_equal_fits_alone():
+    X, y = table()
+
+    def fit(name):
+        return output(clone(IN_USE[name][0]).fit(X, y), X)
+
+    alone = {name: fit(name) for name in IN_USE}
+    names = [name for name in IN_USE for _ in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        for name, result in zip(names, pool.map(fit, names), strict=True):
+            assert_array_equal(result, alone[name])
+
+
+@linux_only
+def test_fits_after_a_fork_equal_those_before_and_a_later_process_compiles_nothing():
+    code = """
+        import multiprocessing
+        import numpy as np
+        from numba.core import event
+        from sklearn.base import clone
+        from tests.test_common import IN_USE, output, table
+
+        def fit_all():
+            X, y = table()
+            return [output(clone(each).fit(X, y), X) for each, *_ in IN_USE.values()]
+
+        with event.install_recorder("numba:compile") as compiled:
+            before = fit_all()
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            after = pool.apply_async(fit_all).get(timeout=120)
+        print(all(map(np.array_equal, before, after)), len(compiled.buffer))
+    """
+    X, y = table()
+    for estimator, *_ in IN_USE.values():
+        output(clone(estimator).fit(X, y), X)
+    assert run(code, OMP_NUM_THREADS="2") == ["True", "0"]
+
+
+@linux_only
+def test_requests_past_a_limit_are_refused_under_a_memory_cap():
+    code = """
+        import resource
+        import numpy as np, pandas as pd
+        from scipy import sparse
+        import skrank as sk
+
+        wide, ids = sparse.eye_array(50_000, 2_000_000, format="csr"), np.arange(50_000).astype(str)
+        tall = np.random.default_rng(0).normal(size=(1_000_000, 3))
+        requests = [
+            (sk.RankCorrSelector(), wide, ids),
+            (sk.SampledNMF(1000), wide, None),
+            (sk.RUVDebiaser("id"), pd.DataFrame({"id": ids, "x": tall[:50_000, 0]}), None),
+            (sk.BuDROClassifier(0, shard_size=None), tall, tall[:, 1] > 0),
+        ]
+        held = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (held + 2**30,) * 2)
+        for estimator, X, y in requests:
+            try:
+                estimator.fit(X, y)
+            except ValueError as error:
+                print(any(word in str(error) for word in ("limit", "at most", "shard_size")))
+    """
+    assert run(code, OMP_NUM_THREADS="1") == ["True"] * 4
