@@ -1,4 +1,4 @@
-"""BuDRO with device="cuda". It needs a GPU and CuPy, and takes about 6 minutes."""
+"""BuDRO with device="cuda". It needs a GPU and CuPy, and is skipped without CuPy."""
 
 import sys
 from importlib.util import find_spec

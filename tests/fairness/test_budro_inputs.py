@@ -241,3 +241,12 @@ def test_bad_data_is_named():
         model(monotone_constraints={"owner": 1}).fit(*messy(n_classes=3))
     with pytest.raises(ValueError, match="yet now missing"):
         model().fit(X, y).predict(X.drop(columns="job"))
+
+
+@pytest.mark.filterwarnings("ignore:.*WARNING:UserWarning")  # XGBoost falls back to the CPU.
+def test_cuda_device_solves_in_the_namespace_of_cupy(monkeypatch):
+    strict = pytest.importorskip("array_api_strict")
+    monkeypatch.setitem(sys.modules, "cupy", strict)
+    monkeypatch.delattr("skrank.fairness._transport.solvers.solve_exactly")  # The CPU's shortcut.
+    X, y = messy()
+    assert model(device="cuda", calibration="train").fit(X, y).score(X, y) > 0.8
