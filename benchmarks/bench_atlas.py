@@ -12,6 +12,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import anndata
+import dask
 import h5py
 import numpy as np
 import pandas as pd
@@ -39,10 +40,8 @@ def write_atlas(path, n_cells):
     labels = []
     with h5py.File(path, "a") as file, ProcessPoolExecutor(2, get_context("spawn")) as pool:
         empty = sparse.csr_matrix((0, N_GENES), dtype=np.float32)
-        anndata.io.write_elem(file, "X", empty, dataset_kwargs={"indptr_dtype": np.int64})
-        for name in ("data", "indices"):  # An empty array would get tiny chunks.
-            dtype = file["X"].pop(name).dtype
-            file["X"].create_dataset(name, (0,), dtype, maxshape=(None,), chunks=(2**18,))
+        storage = {"indptr_dtype": np.int64, "chunks": (2**18,)}
+        anndata.io.write_elem(file, "X", empty, dataset_kwargs=storage)
         for X, y in pool.map(simulate, range(n_cells // CHUNK_ROWS)):
             anndata.io.sparse_dataset(file["X"]).append(X)
             labels.append(y)
@@ -52,7 +51,10 @@ def write_atlas(path, n_cells):
 
 
 def read_once(X, y):
-    """Read the stored arrays with h5py, and do nothing with them."""
+    """Read the stored arrays with h5py, or the chunks with Dask, and do nothing with them."""
+    if hasattr(X, "dask"):
+        dask.compute([dask.delayed(np.shape)(chunk) for chunk in X.to_delayed().ravel()])
+        return
     for name in ("data", "indices"):
         stored = X.group[name]
         for start in range(0, len(stored), 2**23):
@@ -64,16 +66,17 @@ def run_illico(X, y):
     from loguru import logger
 
     logger.disable("illico")
-    adata = anndata.read_h5ad(X.group.file.filename, backed="r")
+    adata = anndata.read_h5ad(Path(X.group.file.filename).with_name("csc.h5ad"), backed="r")
     illico.asymptotic_wilcoxon(adata, is_log1p=False, group_keys="class")
 
 
 JOBS = {
     "read once": read_once,
     "RankCorr": RankCorrSelector(n_jobs=1).fit,
+    "RankCorr, two threads": RankCorrSelector(n_jobs=2).fit,
     "Panel of 100": PanelSelector(100, n_jobs=1).fit,
-    "SampledNMF, k = 20": SampledNMF(20, random_state=0, n_jobs=2).fit,
-    "illico": run_illico,
+    "SampledNMF, k = 20, two threads": SampledNMF(20, random_state=0, n_jobs=2).fit,
+    "illico, on a CSC copy": run_illico,
 }
 
 
@@ -88,7 +91,9 @@ def run_job(path, job, n_workers):
         y, X = anndata.io.read_elem(file["obs/class"]), anndata.io.sparse_dataset(file["X"])
         if n_workers:
             X = read_elem_lazy(file["X"], chunks=(CHUNK_ROWS, N_GENES))
-        if job in ("RankCorr", "Panel of 100"):  # Loads the kernels, here and in the workers.
+        if (
+            job.startswith(("RankCorr", "Panel")) or n_workers
+        ):  # Loads the kernels, here and in the workers.
             JOBS[job](X[: 4 * CHUNK_ROWS], y[: 4 * CHUNK_ROWS])
         start = time.perf_counter()
         JOBS[job](X, y)
@@ -99,6 +104,11 @@ def run_job(path, job, n_workers):
 def measure_file(folder, n_cells, jobs):
     path = Path(folder) / "atlas.h5ad"
     n_stored = write_atlas(path, n_cells)
+    if n_cells < N_CELLS:  # illico reads only CSC from disk, and converting takes the whole matrix.
+        adata = anndata.read_h5ad(path)
+        adata.X = adata.X.tocsc()
+        adata.write_h5ad(path.with_name("csc.h5ad"))
+        del adata
     rows = []
     for job, n_workers in [("read once", 0), ("read once", 0), *jobs]:
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
@@ -118,17 +128,21 @@ def measure_file(folder, n_cells, jobs):
 
 
 def run():
-    jobs = [(job, 0) for job in list(JOBS)[1:-1]] + [("RankCorr", 1), ("RankCorr", 2)]
+    jobs = [(job, 0) for job in list(JOBS)[1:-1]] + [
+        ("read once", 1),
+        ("RankCorr", 1),
+        ("RankCorr", 2),
+    ]
     with tempfile.TemporaryDirectory() as folder:
         needed = 1.2 * 8 * N_CELLS * GENES_PER_CELL
         if shutil.disk_usage(folder).free < needed:
             raise SystemExit(f"This needs {needed / 1e9:.0f} GB free in {folder}. Set TMPDIR.")
-        small = measure_file(folder, N_CELLS // 10, [*jobs, ("illico", 0)])
+        small = measure_file(folder, N_CELLS // 10, [*jobs, ("illico, on a CSC copy", 0)])
         large = measure_file(folder, N_CELLS, [*jobs, ("Panel of 100", 2)])
     yield Table(
         "Counts on disk",
         f"A simulated, uncompressed h5ad file of {N_GENES:,} genes and {N_CLASSES} classes, which "
-        "the page cache holds, so reading is as fast as it can be. Backed jobs use one thread, "
-        "and SampledNMF two. Memory is the peak of the whole process, plus its workers'.",
+        "the page cache holds, so reading is as fast as it can be. Backed jobs use one thread "
+        "unless they say so. Memory is the peak of the whole process, plus its workers'.",
         pd.concat([small, large]),
     )

@@ -12,7 +12,7 @@ from xgboost import XGBClassifier
 from benchmarks import tables
 from benchmarks.harness import Table, measure
 from skrank import BuDROClassifier, FairProjector
-from skrank.datasets._fetch import fetch_adult
+from skrank.datasets import fetch_adult
 
 PROTECTED = ["sex", "race"]
 METHOD = (

@@ -4,7 +4,7 @@ import pandas as pd
 from sklearn.model_selection import ShuffleSplit
 
 from benchmarks import harness  # noqa: F401  (It points SKRANK_DATA at the real data.)
-from skrank.datasets._fetch import fetch_adult, fetch_compas, fetch_german_credit
+from skrank.datasets import fetch_adult, fetch_compas, fetch_german_credit
 
 
 def adult():

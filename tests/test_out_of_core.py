@@ -20,6 +20,7 @@ from scipy import sparse
 
 from skrank import LogNormalizer, PanelSelector, RankCorrSelector, SampledNMF, SPASelector, tl
 from skrank.datasets import make_counts
+from skrank.decomposition import _online
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(zarr|Zarr|autosharding)")
 
@@ -163,7 +164,8 @@ class TestCluster:
         ):
             yield client
 
-    def test_estimators_agree_with_memory(self, client, folder, capsys):
+    def test_estimators_agree_with_memory(self, client, folder, capsys, monkeypatch):
+        monkeypatch.setattr(_online, "SAMPLE_BOUNDS", (10_000, 10_000))  # A fifth of the rows.
         with h5py.File(folder / "csr.h5ad") as file:
             lazy = read_elem_lazy(file["X"], chunks=(300, 200))
             for selector in SELECTORS:

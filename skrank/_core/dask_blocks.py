@@ -38,6 +38,11 @@ class DaskBlocks(RowBlocks):
             ]
         return compute(tasks, self.verbose)[0]
 
+    def fold(
+        self, function: Callable[..., Any], start: Callable[[], Any], *by_row: Any, **shared: Any
+    ) -> Any:
+        return self.sum(_fold_once, *by_row, add=function, start=start, options=shared)
+
     def _read_rows(self, start: int, stop: int) -> Block:
         return _chunk_block(self.matrix[start:stop].compute())
 
@@ -86,6 +91,14 @@ class _Call:
 
 def _run(call: _Call, chunk: Any, *slices: Any) -> Any:
     return call.function(_chunk_block(chunk), *slices, **call.shared)
+
+
+def _fold_once(
+    block: Block, *slices: Any, add: Callable[..., Any], start: Callable[[], Any], options: Any
+) -> Any:
+    total = start()
+    add(block, total, *slices, **options)
+    return total
 
 
 def _add(*summaries: Any) -> Any:

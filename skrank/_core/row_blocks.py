@@ -4,8 +4,10 @@ A method is a function of one block that returns a small summary. `RowBlocks` su
 runs the function and adds the summaries, in an order that does not depend on the threads.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from functools import reduce
+from functools import cached_property, reduce
+from threading import get_ident
 from typing import Any
 
 import numpy as np
@@ -89,6 +91,22 @@ class RowBlocks:
         """Add up what `map` yields. See `add_summaries`."""
         return reduce(add_summaries, self.map(function, *by_row, **shared))
 
+    def fold(
+        self, function: Callable[..., Any], start: Callable[[], Any], *by_row: Any, **shared: Any
+    ) -> Any:
+        """Like `sum`, for a summary that is large beside a block and exact in any order.
+
+        Each thread gets a total from ``start()``, which ``function(block, total, *slices,
+        **shared)`` adds to in place.
+        """
+        totals: dict[int, Any] = defaultdict(start)
+
+        def add(block: Block, *slices: Any) -> None:
+            function(block, totals[get_ident()], *slices, **shared)
+
+        list(self.map(add, *by_row))
+        return reduce(add_summaries, totals.values())
+
     def take(self, rows: np.ndarray, columns: np.ndarray | None = None) -> sparse.csr_array:
         """Bring the given rows, in rising order, into memory. This costs up to one pass."""
         chosen = np.zeros(self.shape[0], dtype=bool)
@@ -102,13 +120,20 @@ class RowBlocks:
         starts = np.linspace(0, self.shape[0] - length, n_places).astype(int).tolist()
         return [self._read_rows(start, start + length) for start in starts]
 
+    @cached_property
+    def _stored(self) -> tuple[Any, Any, np.ndarray]:
+        """The arrays of a sparse matrix in a file, opened once."""
+        group = self.matrix.group
+        return group["data"], group["indices"], group["indptr"][:]
+
     def _read_rows(self, start: int, stop: int) -> Block:
         X = self.matrix
         if not hasattr(X, "group"):
             return as_block(X[start:stop])
-        indptr = X.group["indptr"][start : stop + 1]
-        data, indices = (X.group[name][indptr[0] : indptr[-1]] for name in ("data", "indices"))
-        return stored_block(data, indices, indptr - indptr[0], X.shape[1])
+        *stored, indptr = self._stored
+        indptr = indptr[start : stop + 1]
+        data, indices = (array[indptr[0] : indptr[-1]] for array in stored)
+        return stored_block(data, indices, indptr - indptr[0], self.shape[1])
 
     def _slices(self, index: int, by_row: tuple[Any, ...]) -> list[Any]:
         return [values[self.bounds[index] : self.bounds[index + 1]] for values in by_row]

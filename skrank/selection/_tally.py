@@ -4,7 +4,9 @@ A gene gets slots for the counts 1, 2, ... up to a cap guessed from a few rows. 
 listed by itself, so the guess changes the speed and never the result.
 """
 
-from typing import Any, NamedTuple
+from copy import copy
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -12,24 +14,33 @@ from scipy import sparse
 from skrank._core.block import Block
 from skrank._core.jit import frozen, kernel
 from skrank._core.matrix import is_lazy
-from skrank._core.row_blocks import BLOCK_ENTRIES, row_blocks
+from skrank._core.row_blocks import row_blocks
 from skrank._core.threads import map_threads
 from skrank.selection._columns import Visitor, split_evenly, visit_runs
 from skrank.selection._midranks import Entries
 
 _MIN_ENTRIES = 2**18  # Below this, sorting is quicker than planning.
+_BLOCK_ENTRIES = 2**20  # Small enough to be still in the cache when it is tallied.
 _MAX_COUNT = 2**12
 _MAX_SLOTS = 2**25
-_CACHE_BYTES = 2**23
 _LISTED_SHARE = 1 / 32
 
 
-class Tally(NamedTuple):
-    """A summary that adds up over blocks."""
+class Tally:
+    """Frequencies as groups × slots. The lowest byte is kept apart, so that it fits the cache."""
 
-    counts: np.ndarray  # groups × slots
-    listed: list[np.ndarray]  # Rows of gene, value and group.
-    n_failed: int  # Blocks that were not counts after all.
+    def __init__(self, n_groups: int, n_slots: int) -> None:
+        self.low = np.zeros((n_groups, n_slots), np.uint8)
+        self.carried = np.zeros((n_groups, n_slots), np.int32)
+        self.listed: list[np.ndarray] = []  # Rows of gene, value and group.
+        self.failed = False  # Whether some block was not counts after all.
+
+    def __add__(self, other: "Tally") -> "Tally":
+        total = copy(self)
+        total.carried = self.carried + other.carried
+        total.carried += other.low
+        total.listed, total.failed = self.listed + other.listed, self.failed or other.failed
+        return total
 
 
 def visit_tally(
@@ -43,20 +54,21 @@ def visit_tally(
     offsets = _plan_slots(X, n_groups)
     if offsets is None:
         return False
-    # A block in memory is only a view, and should be large beside its summary.
-    entries = max(BLOCK_ENTRIES, (8 if sparse.issparse(X) else 2) * n_groups * int(offsets[-1]))
-    blocks = row_blocks(X, n_jobs=n_jobs, verbose=verbose, entries=entries)
-    tally = blocks.sum(_tally_block, groups, n_groups=n_groups, offsets=offsets)
-    if tally.n_failed:
+    blocks = row_blocks(X, n_jobs=n_jobs, verbose=verbose, entries=_BLOCK_ENTRIES)
+    tally = blocks.fold(
+        _tally_block, partial(Tally, n_groups, offsets[-1]), groups, offsets=offsets
+    )
+    if tally.failed:
         return False
 
-    listed = np.concatenate(tally.listed)
+    counts, listed = tally.carried, np.concatenate(tally.listed)
+    counts += tally.low
     listed = listed[np.lexsort(listed.T[::-1])]
     listed_starts = np.searchsorted(listed[:, 0], np.arange(len(offsets)))
 
     def visit_genes(genes: tuple[int, int]) -> None:
         span = slice(genes[0], genes[1] + 1)
-        entries = _as_entries(tally.counts, offsets[span], listed, listed_starts[span])
+        entries = _as_entries(counts, offsets[span], listed, listed_starts[span])
         visit_runs(entries, genes[0], visit, 1)
 
     work = n_groups * offsets.astype(np.int64) + listed_starts
@@ -105,18 +117,15 @@ def _plan_slots(X: Any, n_groups: int) -> np.ndarray | None:
     return offsets.astype(np.uint32)
 
 
-def _tally_block(block: Block, groups: np.ndarray, n_groups: int, offsets: np.ndarray) -> Tally:
-    counts = np.zeros((n_groups, offsets[-1]), np.int32)
+def _tally_block(block: Block, tally: Tally, groups: np.ndarray, offsets: np.ndarray) -> None:
     unfit = np.empty((2, int(len(block.data) * _LISTED_SHARE) + 2**12), np.int64)
-    rows = np.arange(block.n_rows)
-    if counts.nbytes > _CACHE_BYTES:  # Then go group by group, with one row of it in the cache.
-        rows = np.argsort(groups, kind="stable")
-    n_unfit = _count_values(*block[:3], rows, groups[rows], frozen(offsets), counts, unfit)
+    plan = frozen(groups), frozen(offsets)
+    n_unfit = _count_values(*block[:3], *plan, tally.low, tally.carried, unfit)
     places, owners = unfit[:, : max(n_unfit, 0)]
     values = block.data[places]
     would_round = values.dtype == np.int64 and bool((np.abs(values) > 2**53).any())
-    listed = np.column_stack([block.indices[places], values.astype(np.float64), owners])
-    return Tally(counts, [listed], int(n_unfit < 0 or would_round))
+    tally.listed.append(np.column_stack([block.indices[places], values.astype(float), owners]))
+    tally.failed |= n_unfit < 0 or would_round
 
 
 @kernel
@@ -137,29 +146,31 @@ def _count_values(
     data: np.ndarray,
     indices: np.ndarray,
     indptr: np.ndarray,
-    rows: np.ndarray,
     groups: np.ndarray,
     offsets: np.ndarray,
-    counts: np.ndarray,
+    low: np.ndarray,
+    carried: np.ndarray,
     unfit: np.ndarray,
 ) -> int:
-    """Tally `rows`, which are in `groups`, and note the place and group of entries with no slot.
+    """Tally the rows by their `groups`, and note the place and group of entries with no slot.
 
     Returns how many those are, or -1 if `unfit` cannot hold them.
     """
     n_unfit = 0
-    for step in range(len(rows)):
-        tally = counts[groups[step]]
-        for entry in range(np.uint64(indptr[rows[step]]), np.uint64(indptr[rows[step] + 1])):
+    for row in range(len(groups)):
+        tally = low[groups[row]]
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
             value, gene = data[entry], np.uint64(indices[entry])
             count = np.int32(value)
             slot = offsets[gene] + np.uint64(np.uint32(count - 1))  # Huge if the count is below 1.
             if count == value and slot < offsets[gene + np.uint64(1)]:
                 tally[slot] += 1
+                if tally[slot] == 0:
+                    carried[groups[row], slot] += 256
             elif value != 0:
                 if n_unfit == unfit.shape[1]:
                     return -1
-                unfit[0, n_unfit], unfit[1, n_unfit] = entry, groups[step]
+                unfit[0, n_unfit], unfit[1, n_unfit] = entry, groups[row]
                 n_unfit += 1
     return n_unfit
 

@@ -62,7 +62,7 @@ def test_counts_give_what_their_logarithms_give_and_stay_counts(adata):
     tl.rank_genes_groups(adata, "kind")
     columns = ["scores", "logfoldchanges"]
     assert_allclose(table(adata)[columns], table(logs)[columns], atol=0.02)
-    assert (adata.X != COUNTS.data).nnz == 0
+    assert (COUNTS.data != adata.X).nnz == 0
 
 
 def test_fold_changes_of_plain_counts_are_ratios_of_means(adata):

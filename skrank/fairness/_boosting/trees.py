@@ -28,6 +28,15 @@ def xgboost_threads(n_jobs: int | None, n_values: int) -> int:
     return n_threads if n_values >= _THREADED_VALUES and os.getpid() == _importing_process else 1
 
 
+def _one_thread_after_fork() -> None:
+    """Parts of XGBoost ignore the count that they are given, and use this one."""
+    xgboost.set_config(nthread=1)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_one_thread_after_fork)
+
+
 @dataclass(frozen=True, eq=False)
 class View:
     """How a table is shown to the trees. Fitted estimators pickle it, so its fields are fixed.
