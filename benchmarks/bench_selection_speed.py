@@ -55,7 +55,8 @@ def large_tables():
     floats = X.astype(np.float32)
     logs = LogNormalizer().fit_transform(floats)
     inputs = {"CSR int32": X, "CSR float32": floats, "CSC": floats.tocsc(), "CSR logs": logs}
-    ranked = {name: illico_seconds(M, y, M is logs) for name, M in inputs.items()}
+    ranked = {name: illico_seconds(M, y, M is logs) for name, M in inputs.items() if M is not X}
+    ranked["CSR int32"] = ranked["CSR float32"]
     anova = {name: warm(f_classif, M, y).seconds for name, M in inputs.items()}
     cosine = measure(partial(cosg.cosg, annotate(logs, y), groupby="class")).seconds
     cases = [("RankCorr", fit(RankCorrSelector), name) for name in inputs]
@@ -90,7 +91,8 @@ def large_tables():
     yield Table(
         "68,579 cells by 20,387 genes",
         f"{X.nnz / 1e6:.1f} million simulated non-zeros in 11 classes; one thread, warm, best of "
-        "up to seven. × is the peer's time over ours. illico is the faster of its two back ends; "
+        "up to seven. × is the peer's time over ours. illico is the faster of its two back ends, "
+        "and gets float32 for int32, which it refuses; "
         "f_classif and COSG (on the logs) do not rank.",
         pd.DataFrame(rows).round(3),
     )

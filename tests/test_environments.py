@@ -46,7 +46,8 @@ def test_kernels_compile_where_no_folder_can_hold_their_cache():
         tempfile.TemporaryFile = refuse  # How numba tries a folder. Permissions do not stop root.
         import skrank
         from skrank._core.normalize import _scale_rows
-        print(skrank.LogNormalizer(target_sum=1, base=2).transform([[3]]), _scale_rows.stats.cache_path)
+        result = skrank.LogNormalizer(target_sum=1, base=2).transform([[3]])
+        print(result, _scale_rows.stats.cache_path)
     """
     assert run(code) == ["[[1.]]", "None"]
 

@@ -19,7 +19,7 @@ def resolve_columns(
     """
     if wanted is None:
         return np.empty(0, dtype=np.intp)
-    keys = [wanted] if np.isscalar(wanted) else list(wanted)
+    keys: list[Any] = [wanted] if np.isscalar(wanted) else list(wanted)
     if isinstance(wanted, set | frozenset):
         keys.sort(key=str)
     if keys and all(isinstance(key, bool | np.bool_) for key in keys):

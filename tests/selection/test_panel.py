@@ -57,7 +57,8 @@ def test_continuous_panel_finds_what_least_squares_needs():
 def test_many_classes_each_get_their_marker(monkeypatch):
     monkeypatch.setattr(_forward, "_SAMPLE_ROWS", 2000)
     data = make_counts(6000, 400, n_classes=80, n_markers=1, fold_change=20, random_state=0)
-    fits = [PanelSelector(70).fit(X, data.target.astype(str)) for X in (data.data, data.data.tocsc())]
+    y = data.target.astype(str)
+    fits = [PanelSelector(70).fit(X, y) for X in (data.data, data.data.tocsc())]
     assert np.isin(fits[0].get_support(indices=True), data.markers).mean() > 0.9
     assert_array_equal(fits[0].ranking_, fits[1].ranking_)
 
