@@ -5,7 +5,7 @@ Each job runs in a new process, so that its peak is the whole process's, imports
 
 import shutil
 import tempfile
-import time
+import timeit
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
 from multiprocessing import get_context
@@ -95,10 +95,10 @@ def run_job(path, job, n_workers):
             job.startswith(("RankCorr", "Panel")) or n_workers
         ):  # Loads the kernels, here and in the workers.
             JOBS[job](X[: 4 * CHUNK_ROWS], y[: 4 * CHUNK_ROWS])
-        start = time.perf_counter()
-        JOBS[job](X, y)
-        seconds = time.perf_counter() - start
-        return seconds, resident_mb() + (sum(client.run(resident_mb).values()) if client else 0)
+        times = []
+        while len(times) < 3 and sum(times) < 15:  # The first may find the page cache cold.
+            times.append(timeit.timeit(lambda: JOBS[job](X, y), "gc.enable()", number=1))
+        return min(times), resident_mb() + (sum(client.run(resident_mb).values()) if client else 0)
 
 
 def measure_file(folder, n_cells, jobs):
@@ -110,7 +110,7 @@ def measure_file(folder, n_cells, jobs):
         adata.write_h5ad(path.with_name("csc.h5ad"))
         del adata
     rows = []
-    for job, n_workers in [("read once", 0), ("read once", 0), *jobs]:
+    for job, n_workers in [("read once", 0), *jobs]:
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             seconds, peak = pool.submit(run_job, path, job, n_workers).result()
         rows.append(
@@ -123,8 +123,8 @@ def measure_file(folder, n_cells, jobs):
                 "peak GB": round(peak / 1024, 2),
             }
         )
-    table = pd.DataFrame(rows[1:])  # The first reading only fills the page cache.
-    return table.assign(**{"reads of the file": (table["seconds"] / rows[1]["seconds"]).round(1)})
+    table = pd.DataFrame(rows)
+    return table.assign(**{"reads of the file": (table["seconds"] / rows[0]["seconds"]).round(1)})
 
 
 def run():
@@ -142,7 +142,8 @@ def run():
     yield Table(
         "Counts on disk",
         f"A simulated, uncompressed h5ad file of {N_GENES:,} genes and {N_CLASSES} classes, which "
-        "the page cache holds, so reading is as fast as it can be. Backed jobs use one thread "
+        "the page cache holds, so reading is as fast as it can be; best of up to three."
+        " Backed jobs use one thread "
         "unless they say so. Memory is the peak of the whole process, plus its workers'.",
         pd.concat([small, large]),
     )

@@ -24,7 +24,10 @@ def run():
     import cupy
 
     gpu = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
-    setup = f"{gpu}, CuPy {cupy.__version__}, XGBoost {xgboost.__version__}."
+    build = (
+        "" if xgboost.build_info()["USE_CUDA"] else ", a CPU build: only the solver is on the GPU"
+    )
+    setup = f"{gpu}, CuPy {cupy.__version__}, XGBoost {xgboost.__version__}{build}."
     X, y = tables.adult()
     split = next(tables.splits(X, y))
     yield one_solve(split[0], split[2], cupy, setup)

@@ -1,5 +1,6 @@
 """Sphinx settings."""
 
+import re
 import warnings
 
 import skrank
@@ -32,8 +33,14 @@ warnings.filterwarnings("ignore", module="scanpy|anndata")
 
 def skip_routing_methods(app, what, name, obj, skip, options):
     """scikit-learn generates these, with links into its own manual."""
-    return True if name.endswith("_request") or name == "set_output" else None
+    return True if name.endswith(("_request", "_routing")) or name == "set_output" else None
+
+
+def unlink_labels(app, what, name, obj, options, lines):
+    """Inherited docstrings refer to labels in scikit-learn's manual."""
+    lines[:] = [re.sub(r":ref:`([^`<]+?)\s*<[^`]*>`", r"\1", line) for line in lines]
 
 
 def setup(app):
+    app.connect("autodoc-process-docstring", unlink_labels)
     app.connect("autodoc-skip-member", skip_routing_methods)

@@ -106,6 +106,10 @@ def check_indptr(indptr: np.ndarray, n_stored: int) -> None:
 def _dense_block(rows: np.ndarray) -> Block:
     rows = frozen(rows, kernel_dtype(rows.dtype))
     size = _count_nonzeros(rows.reshape(-1))
+    if size == rows.size:  # Nothing to leave out, so the values need no copy.
+        columns = np.broadcast_to(np.arange(rows.shape[1], dtype=np.int32), rows.shape)
+        indptr = frozen(np.arange(len(rows) + 1) * rows.shape[1], np.int64)
+        return Block(rows.reshape(-1), frozen(columns).reshape(-1), indptr, rows.shape[1], True)
     data, indices = np.empty(size + 1, rows.dtype), np.empty(size + 1, np.int32)
     indptr = np.zeros(len(rows) + 1, np.int64)
     _compress(rows, data, indices, indptr)

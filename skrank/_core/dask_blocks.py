@@ -51,7 +51,7 @@ class DaskBlocks(RowBlocks):
     ) -> list[Any]:
         call = dask.delayed(_Call(function, shared), traverse=False)  # One copy for all chunks.
         return [
-            dask.delayed(_run)(call, chunk, *self._slices(index, by_row))
+            dask.delayed(_run)(call, chunk, *map(_Packed, self._slices(index, by_row)))
             for index, chunk in enumerate(self._chunks)
         ]
 
@@ -89,7 +89,18 @@ class _Call:
         self.shared = shared
 
 
-def _run(call: _Call, chunk: Any, *slices: Any) -> Any:
+class _Packed:
+    """A chunk's labels, which pickle in the fewest bytes, since they travel in the task graph."""
+
+    def __init__(self, values: Any) -> None:
+        self.values = np.asarray(values)
+        self.dtype = self.values.dtype
+        if self.dtype.kind == "i" and self.values.min(initial=0) >= 0:
+            self.values = self.values.astype(np.min_scalar_type(self.values.max(initial=0)))
+
+
+def _run(call: _Call, chunk: Any, *packed: _Packed) -> Any:
+    slices = (each.values.astype(each.dtype) for each in packed)
     return call.function(_chunk_block(chunk), *slices, **call.shared)
 
 

@@ -76,7 +76,10 @@ class SampledNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     history_ : dict of ndarray
         For each iteration, the "loss" (the deviance, plus twice the penalties) and the "seconds"
         since the fit began.
-    n_components_, n_iter_, n_samples_seen_, n_features_in_ : int
+    n_components_ : int
+    n_iter_ : int
+    n_samples_seen_ : int
+    n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Only if X had column names.
 

@@ -17,7 +17,7 @@ from skrank.selection._midranks import Entries
 
 Visitor = Callable[[int, Entries], None]
 
-_CACHED_ENTRIES = 2**16  # What one sort works on.
+_CACHED_ENTRIES = 2**17  # What one sort works on.
 _RANGE_ENTRIES = 2**22
 _MAX_RANGES_IN_MEMORY = 16
 

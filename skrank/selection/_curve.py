@@ -15,7 +15,7 @@ from sklearn.utils import _safe_indexing, check_random_state
 from skrank._core.checks import check_choice, check_count, check_vector
 from skrank._core.columns import resolve_columns
 from skrank._core.matrix import check_matrix, is_lazy
-from skrank._core.normalize import log_normalize, survey_values
+from skrank._core.normalize import check_counts, survey_values
 from skrank._core.progress import progress
 from skrank.selection._evaluators import EVALUATORS, Fold, evaluate, recovery
 from skrank.selection._target import read_target
@@ -101,7 +101,7 @@ def marker_curve(
     truth = resolve_columns(true_markers, getattr(X, "columns", None), values.shape[1], "marker")
 
     X = values if sparse.issparse(X) else X
-    values = _evaluated_values(values, normalize, n_jobs)
+    totals = _totals_to_normalize(values, normalize, n_jobs)
     rng = check_random_state(random_state)
     splitter = check_cv(cv, labels, classifier=True)
     if isinstance(cv, int):
@@ -116,6 +116,8 @@ def marker_curve(
         for name, order in orders.items():
             chosen = values[:, order[: sizes[-1]]]
             chosen = chosen.toarray() if sparse.issparse(chosen) else chosen
+            if totals is not None:
+                chosen = np.log2(1 + 1e4 * chosen / totals)
             chosen = SimpleImputer(keep_empty_features=True).fit(chosen[train]).transform(chosen)
             for size in sizes:
                 fold = Fold(chosen[train, :size], labels[train], chosen[test, :size], labels[test])
@@ -141,12 +143,17 @@ def _name_of(selector: Any) -> str:
     return type(selector[-1] if isinstance(selector, Pipeline) else selector).__name__
 
 
-def _evaluated_values(X: Any, normalize: bool | str, n_jobs: int | None) -> Any:
+def _totals_to_normalize(X: Any, normalize: bool | str, n_jobs: int | None) -> np.ndarray | None:
+    """Return a column of row totals, so that only the chosen features need normalising."""
     check_choice(normalize, "normalize", ("auto", True, False))
     kinds = survey_values(X, n_jobs)
     if normalize == "auto":
         normalize = X.shape[1] >= _MIN_GENES and not kinds.negative and not kinds.fractional
-    return log_normalize(X, base=2, n_jobs=n_jobs) if normalize else X
+    if not normalize:
+        return None
+    check_counts(X.data if sparse.issparse(X) else X)
+    totals = np.asarray(X.sum(axis=1), dtype=np.float64).reshape(-1, 1)
+    return np.where(totals > 0, totals, 1)
 
 
 def _fitted_order(selector: Any, X: Any, y: np.ndarray, batch: np.ndarray | None) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The measures of a marker set in Vargo and Gilbert (2020)."""
+"""The measures of a marker set in Vargo's thesis (2020)."""
 
 import random
 from collections.abc import Sequence

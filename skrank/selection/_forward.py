@@ -20,7 +20,7 @@ from skrank.selection._columns import visit_runs
 from skrank.selection._midranks import Entries, midranks
 from skrank.selection._target import Target
 
-_SAMPLE_ROWS = 2**14  # Enough to know a correlation to 0.01.
+_SAMPLE_ROWS = 2**13  # Enough to know a correlation to about 0.01.
 _MAX_PAIRS = 2**11
 _SHRINKAGE = 0.1  # Of each variance, added so that chance correlations are not exploited.
 _VARIANCE_FLOOR = 1e-2
@@ -125,7 +125,7 @@ def _residual_correlations(
 
 def _submatrix(X: Any, rows: np.ndarray, columns: np.ndarray, n_jobs: int | None) -> Any:
     if isinstance(X, np.ndarray):
-        return X[np.ix_(rows, columns)]
+        return X.T[np.ix_(columns, rows)].T if X.flags.f_contiguous else X[np.ix_(rows, columns)]
     if sparse.issparse(X) and X.format == "csc":
         rising = row_blocks(X.T, n_jobs=n_jobs).take(np.sort(columns), rows)
         return rising[np.argsort(np.argsort(columns))].T

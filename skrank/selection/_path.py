@@ -1,6 +1,6 @@
 """Maximise ⟨v, ω⟩ subject to ‖ω‖₂ ≤ 1 and ‖ω‖₁ ≤ √s, for every sparsity s at once.
 
-The answer is a scaled soft threshold of the scores v (Plan and Vershynin 2013). A feature joins it
+The answer is a scaled soft threshold of the scores v. A feature joins it
 when s passes (‖T‖₁ / ‖T‖₂)², where T is v thresholded at that feature's own score.
 """
 

@@ -11,7 +11,7 @@ class RankCorrSelector(ThresholdSelector):
     """Select the features whose ranks best separate each class from the rest.
 
     Each class keeps its largest Spearman correlations, more of them where no few stand out (Vargo
-    and Gilbert 2020). Counts need no normalising. After `fit`, ``set_params`` can change the size
+    2020). Counts need no normalising. After `fit`, ``set_params`` can change the size
     or the sparsity at no cost.
 
     Parameters

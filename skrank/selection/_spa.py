@@ -18,7 +18,7 @@ class SPASelector(ThresholdSelector):
 
     This is :class:`RankCorrSelector`'s selection on the scores ρ·(a·λ·σ + 1 − a), where ρ is
     Pearson's correlation, σ the feature's standard deviation, λ the `scale` and
-    a = `alpha` ^ (2·(1 − abs(ρ))) (Conrad et al. 2017).
+    a = `alpha` ^ (2·(1 − abs(ρ))) (Vargo 2020, after Conrad et al.).
 
     Parameters
     ----------

@@ -20,7 +20,7 @@ from skrank.selection._columns import Visitor, split_evenly, visit_runs
 from skrank.selection._midranks import Entries
 
 _MIN_ENTRIES = 2**18  # Below this, sorting is quicker than planning.
-_BLOCK_ENTRIES = 2**20  # Small enough to be still in the cache when it is tallied.
+_BLOCK_ENTRIES = 2**21  # Small enough to be still in the cache when it is tallied.
 _MAX_COUNT = 2**12
 _MAX_SLOTS = 2**25
 _LISTED_SHARE = 1 / 32
