@@ -40,6 +40,8 @@ def validate_matrix(estimator: Any, X: Any, *, reset: bool) -> Any:
     """
     if is_lazy(X) or _is_refused(X):
         return validate_data(estimator, check_lazy(X), reset=reset, skip_check_array=True)
+    if has_repeated_names(X):
+        return _validate_repeated_names(estimator, X, reset)
     return _check_pointers(validate_data(estimator, X, reset=reset, **_ACCEPTED))
 
 
@@ -47,7 +49,12 @@ def check_matrix(X: Any) -> Any:
     """Do what `validate_matrix` does, for a function."""
     if is_lazy(X) or _is_refused(X):
         return check_lazy(X)
-    return _check_pointers(check_array(X, **_ACCEPTED))
+    return _check_pointers(check_array(X.to_numpy() if has_repeated_names(X) else X, **_ACCEPTED))
+
+
+def has_repeated_names(X: Any) -> bool:
+    """Tell whether X is a DataFrame with a name twice, as gene symbols often are."""
+    return bool(getattr(getattr(X, "columns", None), "has_duplicates", False))
 
 
 def check_lazy(X: Any) -> Any:
@@ -87,6 +94,18 @@ def no_rows(X: Any) -> Any:
     return (
         sparse.csr_matrix(shape, dtype=X.dtype) if hasattr(X, "group") else np.empty(shape, X.dtype)
     )
+
+
+def _validate_repeated_names(estimator: Any, X: Any, reset: bool) -> np.ndarray:
+    """scikit-learn refuses such a frame, so it sees only the values."""
+    names, values = X.columns.astype(str).to_numpy(dtype=object), check_matrix(X)
+    if reset:
+        estimator.feature_names_in_, estimator.n_features_in_ = names, len(names)
+    elif len(names) != estimator.n_features_in_ or not np.array_equal(
+        getattr(estimator, "feature_names_in_", names), names
+    ):
+        raise ValueError("The feature names should match those that were passed during fit.")
+    return values
 
 
 def _library(X: Any) -> str:

@@ -106,7 +106,7 @@ class BuDROClassifier(ClassifierMixin, BaseEstimator):
         The last plan. Entry (i, j) is how much of training row i's weight was moved onto row j.
     n_estimators_, learning_rate_ : int, float
         The number of rounds kept, and the rate used.
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (n_features,)
         Mean gain per split, as shares.
     n_features_in_ : int
     feature_names_in_ : ndarray of str

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skrank._core.checks import check_choice, check_count, check_number
 from skrank._core.columns import resolve_columns
-from skrank._core.matrix import is_lazy, map_rows, no_rows, validate_matrix
+from skrank._core.matrix import has_repeated_names, is_lazy, map_rows, no_rows, validate_matrix
 from skrank._core.row_blocks import check_indices
 from skrank._core.threads import thread_count
 from skrank.selection._path import entry_points, separating_vector, strengths_of
@@ -57,7 +57,8 @@ class MarkerSelector(SelectorMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Any:
         """Keep the selected columns. Data on disk or on a cluster gives a lazy Dask array."""
-        if not (is_lazy(X) or sparse.issparse(X) or hasattr(type(X), "obs_names")):
+        is_anndata = hasattr(type(X), "obs_names")  # Refused below, with the remedy.
+        if not (is_lazy(X) or sparse.issparse(X) or has_repeated_names(X) or is_anndata):
             return super().transform(X)
         columns = self.get_support(indices=True)
         X = validate_matrix(self, X, reset=False)

@@ -89,8 +89,10 @@ def _looks_continuous(levels: np.ndarray) -> bool:
         return False
     if (values != np.round(values)).any():
         return True
-    are_cluster_numbers = -1 <= values[0] <= 2 and values[-1] <= min(50, 2 * len(values))
-    if len(values) <= 10 or are_cluster_numbers:
+    are_cluster_numbers = -1 <= values[0] <= 2 and values[-1] <= 2 * len(values)
+    if len(values) <= 5 or (
+        np.abs(values).max() <= 50 and (len(values) <= 10 or are_cluster_numbers)
+    ):
         return False
     raise ValueError(
         f"y holds {len(values)} different whole numbers from {values[0]:g} to {values[-1]:g}, "

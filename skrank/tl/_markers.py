@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skrank._core.checks import check_choice, check_count, check_vector
+from skrank._core.checks import check_choice, check_count, check_vector, encode_labels
 from skrank._core.columns import resolve_columns
 from skrank._core.matrix import check_matrix, is_lazy
 from skrank._core.normalize import log_normalize, survey_values
@@ -93,7 +93,7 @@ def rank_genes_groups(
         tests = rank_tests(X, read_target(labels, batch, "classes", X.shape), n_jobs, verbose)
         tests = RankTests(*(values[chosen] for values in vars(tests).values()))
     else:
-        tests = _against_reference(X, labels, batch, chosen, control, n_jobs)
+        tests = _against_reference(X, labels, names, batch, chosen, control, n_jobs)
     tests = tests.of_features(genes)
     order = np.argsort(-tests.z, axis=1, kind="stable")[:, :n_genes]
     result = scanpy_result(tests, order, [names[i] for i in chosen], var.index[genes], log_base)
@@ -214,16 +214,27 @@ def _tested_values(
 
 
 def _against_reference(
-    X: Any, labels: np.ndarray, batch: Any, chosen: list[int], control: int, n_jobs: int | None
+    X: Any,
+    labels: np.ndarray,
+    names: list[str],
+    batch: Any,
+    chosen: list[int],
+    control: int,
+    n_jobs: int | None,
 ) -> RankTests:
     """Test each chosen group against the control alone."""
-    batches = read_target(labels, batch, "classes", X.shape).batches
+    batches = np.zeros(len(labels), int) if batch is None else encode_labels(batch, "batch_key")[1]
     if sparse.issparse(X):
         check_indices(X, n_jobs)
         X = X.tocsr()
     results = []
     for label in chosen:
         in_pair = (labels == label) | (labels == control)
+        if not np.isin(batches[labels == label], batches[labels == control]).any():
+            raise ValueError(
+                f"The group {names[label]!r} shares no batch with the reference. Leave it out "
+                "of groups, or use coarser batches."
+            )
         if is_lazy(X):  # Rows cannot be dropped cheaply, but a batch of one class has no weight.
             rows, sides = X, np.where(in_pair, labels == control, 2)
             strata = np.where(in_pair, batches, -1)

@@ -108,7 +108,9 @@ def test_batch_is_routed(selector):
     assert_array_equal(runs["estimator"][0][0].scores_, direct.scores_)
 
 
-@pytest.mark.parametrize("values", [np.arange(1, 101), np.arange(18, 45), 50 * np.arange(20.0)])
+@pytest.mark.parametrize(
+    "values", [np.arange(1, 101), np.arange(18, 45), 50 * np.arange(20.0), 199 + 50 * np.arange(8)]
+)
 def test_amounts_stored_as_whole_numbers_are_not_taken_for_classes(values):
     X, y = np.random.default_rng(0).normal(size=(400, 3)), np.resize(values, 400)
     with pytest.raises(ValueError, match="target_type"):
@@ -116,6 +118,17 @@ def test_amounts_stored_as_whole_numbers_are_not_taken_for_classes(values):
     assert len(RankCorrSelector(target_type="continuous").fit(X, y).scores_) == 1
     assert len(RankCorrSelector(target_type="classes").fit(X, y).scores_) == len(values)
     assert len(RankCorrSelector().fit(X, pd.Categorical(y)).scores_) == len(values)
+
+
+def test_gene_names_may_repeat(selector):
+    X, y = WINE
+    twins = X.rename(columns={"hue": "proline"})
+    fitted = selector(4).set_output(transform="pandas").fit(twins, y)
+    assert_array_equal(fitted.ranking_, selector(4).fit(X, y).ranking_)
+    pd.testing.assert_frame_equal(fitted.transform(twins), twins.loc[:, fitted.get_support()])
+    assert selector(2, include="proline").fit(twins, y).get_support(True).tolist() == [10, 12]
+    with pytest.raises(ValueError, match="feature names should match"):
+        fitted.transform(twins.iloc[:, ::-1])
 
 
 def test_nullable_frames_equal_floats(selector):

@@ -134,6 +134,7 @@ def test_results_are_saved_and_plotted_by_scanpy(adata, awkward, tmp_path):
         ({"groupby": "type"}, "not a column"),
         ({"groups": ["unused"]}, "has no cells"),
         ({"groups": ["B"], "reference": "B"}, "other than the reference"),
+        ({"reference": "B", "batch_key": "kind"}, "'T' shares no batch"),
         ({"layer": "counts"}, "not in adata.layers"),
         ({"use_raw": True}, "raw is empty"),
     ],
