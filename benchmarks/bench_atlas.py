@@ -82,7 +82,7 @@ JOBS = {
 
 def run_job(path, job, n_workers):
     """Return the seconds, and the peak megabytes of this process and its workers together."""
-    options = {"threads_per_worker": 1, "dashboard_address": None, "host": "127.0.0.1"}
+    options = {"threads_per_worker": 1, "dashboard_address": "127.0.0.1:0", "host": "127.0.0.1"}
     with (
         h5py.File(path) as file,
         LocalCluster(n_workers=n_workers, **options) if n_workers else nullcontext() as cluster,

@@ -157,7 +157,7 @@ class TestCluster:
     @pytest.fixture(scope="class")
     @staticmethod
     def client():
-        options = {"threads_per_worker": 1, "dashboard_address": None, "silence_logs": 50}
+        options = {"threads_per_worker": 1, "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
         with (
             LocalCluster(n_workers=2, host="127.0.0.1", **options) as cluster,
             Client(cluster) as client,

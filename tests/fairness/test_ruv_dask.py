@@ -65,7 +65,7 @@ def test_sparse_chunks_and_infinities_are_refused():
 def test_two_worker_processes_agree_with_memory():
     X, y = table()
     expected = RUVDebiaser(0).fit_transform(X, y)
-    cluster = LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None)
+    cluster = LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address="127.0.0.1:0")
     with cluster, Client(cluster):
         out = RUVDebiaser(0).fit_transform(da.from_array(X, chunks=(700, -1)), y).compute()
     assert_allclose(out, expected, atol=1e-9)

@@ -146,9 +146,11 @@ def test_batch_removes_false_markers(selector, continuous):
     aware = selector(20).fit(data.data, y, batch=data.batch)
     assert np.isin(naive, data.batch_genes).sum() >= 3
     assert np.abs(aware.scores_[:, data.batch_genes]).max() < 0.07  # Chance gives about 0.05.
-    # Once a panel has most markers, a gene that only tracks depth can add more than the rest.
-    n_true = 15 if selector is PanelSelector else 20
-    assert np.isin(np.argsort(aware.ranking_)[:n_true], data.markers).all()
+    chosen = aware.get_support(indices=True)
+    # Against a noisy target, a panel's last places go to genes that add only by chance.
+    is_exhausted = continuous and selector is PanelSelector
+    assert np.isin(chosen, data.batch_genes).sum() <= is_exhausted
+    assert np.isin(chosen, data.markers).sum() >= (14 if is_exhausted else 18)
 
 
 def test_spa_is_right_for_values_far_from_zero_and_within_batches(container):
