@@ -37,6 +37,7 @@ def table(adata, **options):
     )
 
 
+@pytest.mark.filterwarnings("ignore:The argument mask_var is deprecated")  # In scanpy's.
 @pytest.mark.parametrize("base", [None, 2])
 @pytest.mark.parametrize(
     "options",
