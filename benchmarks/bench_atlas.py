@@ -141,9 +141,9 @@ def run():
         large = measure_file(folder, N_CELLS, [*jobs, ("Panel of 100", 2)])
     yield Table(
         "Counts on disk",
-        f"A simulated, uncompressed h5ad file of {N_GENES:,} genes and {N_CLASSES} classes, which "
-        "the page cache holds, so reading is as fast as it can be; best of up to three."
-        " Backed jobs use one thread "
+        f"A simulated, uncompressed h5ad file of {N_GENES:,} genes and {N_CLASSES} classes, read "
+        "through the page cache; best of up to three. "
+        "Backed jobs use one thread "
         "unless they say so. Memory is the peak of the whole process, plus its workers'.",
         pd.concat([small, large]),
     )
