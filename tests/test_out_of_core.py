@@ -112,6 +112,9 @@ def test_tl_reads_backed_and_dask_anndata(folder, reference):
         tl.rank_genes_groups(adata, "kind", reference=reference)
         tl.select_panel(adata, "kind", 8)
         results.append(adata.uns)
+    for function in (tl.rank_genes_groups, tl.select_panel):
+        with pytest.raises(ValueError, match="would load a backed"):
+            function(backed, "kind", copy=True)
     backed.file.close()
     for uns in results[1:]:
         assert_array_equal(uns["panel"]["genes"], results[0]["panel"]["genes"])

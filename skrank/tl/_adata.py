@@ -6,6 +6,12 @@ import numpy as np
 import pandas as pd
 
 
+def check_copy(adata: Any, copy: bool) -> None:
+    """Refuse, before the work, a copy that could not be made after it."""
+    if copy and adata.isbacked:
+        raise ValueError("copy=True would load a backed AnnData whole. Leave copy out.")
+
+
 def choose_matrix(adata: Any, layer: str | None, use_raw: bool) -> tuple[Any, pd.DataFrame]:
     """Return the matrix asked for and the table of its genes. `.raw` is never read unasked."""
     if use_raw:

@@ -14,7 +14,7 @@ from skrank._core.row_blocks import check_indices
 from skrank.selection import PanelSelector
 from skrank.selection._rank_tests import RankTests, rank_tests
 from skrank.selection._target import read_target
-from skrank.tl._adata import choose_matrix, gene_mask, obs_column
+from skrank.tl._adata import check_copy, choose_matrix, gene_mask, obs_column
 from skrank.tl._scanpy_format import scanpy_result
 
 
@@ -78,6 +78,7 @@ def rank_genes_groups(
     """
     if n_genes is not None:
         check_count(n_genes, "n_genes")
+    check_copy(adata, copy)
     X, var = choose_matrix(adata, layer, use_raw)
     genes = np.flatnonzero(gene_mask(var, mask_var))
     names, labels, batch = _read_groups(adata, groupby, batch_key)
@@ -148,6 +149,7 @@ def select_panel(
     (1000, 10)
     """
     check_count(n_genes, "n_genes")
+    check_copy(adata, copy)
     X, var = choose_matrix(adata, layer, use_raw)
     names, labels, batch = _read_groups(adata, groupby, batch_key)
     forced = resolve_columns(include, var.index, len(var), "included gene")

@@ -7,7 +7,7 @@ import pandas as pd
 
 from skrank._core.matrix import check_matrix, is_lazy, map_rows, no_rows
 from skrank.decomposition import SampledNMF
-from skrank.tl._adata import choose_matrix, gene_mask, obs_column
+from skrank.tl._adata import check_copy, choose_matrix, gene_mask, obs_column
 
 _TOP_GENES = 50
 
@@ -67,8 +67,7 @@ def nmf(
     >>> adata.obsm["X_nmf"].shape, adata.varm["nmf"].shape
     ((200, 4), (100, 4))
     """
-    if copy and adata.isbacked:
-        raise ValueError("copy=True would load a backed AnnData whole. Leave copy out.")
+    check_copy(adata, copy)
     X, var = choose_matrix(adata, layer, use_raw)
     mask = gene_mask(var, mask_var)
     batch = None if batch_key is None else obs_column(adata, batch_key, "batch_key")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from skrank._core.jit import frozen
+from skrank._core.row_blocks import add_summaries
 from skrank.fairness._protected import copies_among, find_copies, row_keys, witnesses
 from skrank.fairness._table import Schema, Table
 
@@ -38,10 +39,6 @@ class Chunk:
         return self.table if self.weights.all() else self.table.take(self.weights > 0)
 
 
-def add(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple(a + b for a, b in zip(first, second, strict=True))
-
-
 class Chunks:
     """A table in memory, which is one chunk."""
 
@@ -52,7 +49,9 @@ class Chunks:
         self.weights = weights
         self.n_subgroups = int(subgroups.max()) + 1
 
-    def reduce(self, summarize: Callable[..., Any], *shared: Any, merge: Any = add) -> Any:
+    def reduce(
+        self, summarize: Callable[..., Any], *shared: Any, merge: Any = add_summaries
+    ) -> Any:
         """Return ``summarize(chunk, *shared)``, merged over the chunks."""
         return summarize(Chunk(self.data, self.subgroups, self.weights), *shared)
 
@@ -67,7 +66,9 @@ class Chunks:
 class DaskChunks(Chunks):
     """A dense Dask array, summarised on the active scheduler."""
 
-    def reduce(self, summarize: Callable[..., Any], *shared: Any, merge: Any = add) -> Any:
+    def reduce(
+        self, summarize: Callable[..., Any], *shared: Any, merge: Any = add_summaries
+    ) -> Any:
         from dask import delayed
 
         from skrank._core.dask_blocks import compute
