@@ -30,13 +30,8 @@ class DaskBlocks(RowBlocks):
         return iter(compute(self._tasks(function, by_row, shared), self.verbose))
 
     def sum(self, function: Callable[..., Any], *by_row: Any, **shared: Any) -> Any:
-        tasks = self._tasks(function, by_row, shared)
-        while len(tasks) > 1:
-            tasks = [
-                dask.delayed(_add)(*tasks[start : start + _FAN_IN])
-                for start in range(0, len(tasks), _FAN_IN)
-            ]
-        return compute(tasks, self.verbose)[0]
+        total = merge_in_tree(self._tasks(function, by_row, shared), add_summaries, _FAN_IN)
+        return compute([total], self.verbose)[0]
 
     def fold(
         self, function: Callable[..., Any], start: Callable[[], Any], *by_row: Any, **shared: Any
@@ -54,6 +49,16 @@ class DaskBlocks(RowBlocks):
             dask.delayed(_run)(call, chunk, *map(_Packed, self._slices(index, by_row)))
             for index, chunk in enumerate(self._chunks)
         ]
+
+
+def merge_in_tree(tasks: list[Any], merge: Callable[[Any, Any], Any], fan_in: int) -> Any:
+    """Return one task that merges the results of `tasks` on the workers, in a fixed order."""
+    while len(tasks) > 1:
+        tasks = [
+            dask.delayed(_merge_all)(merge, *tasks[start : start + fan_in])
+            for start in range(0, len(tasks), fan_in)
+        ]
+    return tasks[0]
 
 
 def compute(tasks: list[Any], verbose: bool) -> list[Any]:
@@ -112,5 +117,5 @@ def _fold_once(
     return total
 
 
-def _add(*summaries: Any) -> Any:
-    return reduce(add_summaries, summaries)
+def _merge_all(merge: Callable[[Any, Any], Any], *summaries: Any) -> Any:
+    return reduce(merge, summaries)

@@ -71,7 +71,7 @@ class DaskChunks(Chunks):
     ) -> Any:
         from dask import delayed
 
-        from skrank._core.dask_blocks import compute
+        from skrank._core.dask_blocks import compute, merge_in_tree
 
         # A partial is one task that all chunks share, and that Dask does not look into.
         job = delayed(partial(_summarize, summarize, self.schema, shared), traverse=False)
@@ -82,10 +82,7 @@ class DaskChunks(Chunks):
             for array, subgroups, weights in zip(self.data.to_delayed().flat, *by_row, strict=True)
             if weights.any()
         ]
-        while len(tasks) > 1:
-            pairs = zip(tasks[::2], tasks[1::2], strict=False)
-            tasks = [delayed(merge)(*pair) for pair in pairs] + tasks[len(tasks) // 2 * 2 :]
-        return compute(tasks, verbose=False)[0]
+        return compute([merge_in_tree(tasks, merge, fan_in=2)], verbose=False)[0]
 
     def first_row(self) -> np.ndarray:
         return np.asarray(self.data[0], dtype=np.float64)
