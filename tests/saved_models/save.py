@@ -1,8 +1,9 @@
-"""Save a small model of each kind with its output. Run once a release, on the oldest dependencies.
+"""Save a small object of each kind with its output. Run once a release, on the oldest dependencies.
 
 Later releases must load every file here, so an existing one is never overwritten.
 """
 
+import copy
 import pickle
 from pathlib import Path
 
@@ -12,50 +13,109 @@ import xgboost
 from sklearn.base import clone
 
 import skrank
+from skrank import fairness, ranking
 from tests.test_common import IN_USE, output, table
 
+SEARCH = {"mean_test_accuracy": [0.9, 0.8, 0.7], "mean_test_gap": [-0.2, -0.04, -0.01]}
 
-def outputs(model, X):
-    """Return all that a user would read from a fitted model, as arrays."""
-    X = pd.DataFrame(X) if isinstance(X, dict) else X
-    found = {"output": output(model, X)}
-    if hasattr(model, "marker_table"):
-        found["marker_table"] = model.marker_table().select_dtypes("number").to_numpy()
-    if isinstance(model, skrank.SampledNMF):
-        found["score"] = model.score(X)
-    if isinstance(model, skrank.BuDROClassifier):
-        found["contributions"] = model.predict_contributions(X)
-        found["points"] = model.fair_metric_.transform(X)
-        found["plan"] = model.transport_plan_.sum(axis=0)
+
+class PaysWell:
+    """A fixed classifier for the scorers to judge."""
+
+    def predict(self, X):
+        return (X["pay"].fillna(0) + 20 * (X["sex"] == "m") > 50).to_numpy(dtype=int)
+
+
+def people(n=120):
+    """A raw table, and a score from which to cut classes."""
+    rng = np.random.default_rng(0)
+    male = rng.integers(2, size=n)
+    X = pd.DataFrame(
+        {
+            "sex": np.array(["f", "m"])[male],
+            "height": rng.normal(165 + 12 * male, 6),
+            "pay": np.where(rng.random(n) < 0.1, np.nan, rng.integers(90, size=n)),
+            "job": rng.choice(list("abcdef"), n),
+            "children": rng.poisson(1 + male),
+            "married": rng.random(n) < 0.3 + 0.4 * male,
+        }
+    )
+    return X, (X["pay"].fillna(80) + 30 * X["job"].isin(list("ace"))).to_numpy()
+
+
+def as_input(X):
+    """Tables are stored as dicts, which load under every pandas."""
+    return pd.DataFrame(X) if isinstance(X, dict) else X
+
+
+def outputs(saved, X):
+    """Return all that a user would read from a saved object, as arrays."""
+    X = as_input(X)
+    if callable(saved):
+        if X is None:
+            return {"choice": saved(SEARCH)}
+        return {"output": saved(PaysWell(), X, (X["height"] > 170).to_numpy(dtype=int))}
+    if isinstance(saved, skrank.ReweighingSampler):
+        return {"output": saved.sample_indices_}
+    if isinstance(saved, fairness.GroupGaps | fairness.AuditReport):
+        return {"output": saved.rates.to_numpy(), "printed": len(repr(saved)) > 0}
+    if isinstance(saved, skrank.RUVDebiaser) and isinstance(X, pd.DataFrame):
+        numbers = saved.transform(X).drop(columns=["sex", "job"], errors="ignore")
+        return {"output": numbers.to_numpy(float), "effects": saved.effects_.to_numpy()}
+    found = {"output": output(saved, X)}
+    if hasattr(saved, "marker_table"):
+        found["marker_table"] = saved.marker_table().select_dtypes("number").to_numpy()
+    if isinstance(saved, skrank.SampledNMF):
+        found["score"] = saved.score(X)
+        if saved.batches_ is not None:
+            batch = np.resize(saved.batches_, len(X))
+            found["in_batches"] = saved.transform(X, batch=batch)
+            found["continued"] = copy.deepcopy(saved).partial_fit(X, batch=batch).components_
+    if isinstance(saved, skrank.BuDROClassifier):
+        found["contributions"] = saved.predict_contributions(X)
+        found["points"] = saved.fair_metric_.transform(X)
+        found["plan"] = saved.transport_plan_.sum(axis=0)
     return found
 
 
-def fitted_models():
+def on_counts():
     X, y = table()
     for estimator, *_ in IN_USE.values():
         yield clone(estimator).fit(X, y), X[:12]
     overdispersed = skrank.SampledNMF(2, distribution="negative_binomial", random_state=0)
     yield overdispersed.fit(X, batch=y), X[:12]
     yield skrank.RUVDebiaser().fit(X, subgroups=np.arange(len(X)) // 2), X[:12]
-
-    rng = np.random.default_rng(0)
-    male = rng.integers(2, size=120)
-    people = pd.DataFrame(
-        {
-            "sex": np.array(["f", "m"])[male],
-            "height": rng.normal(165 + 12 * male, 6),
-            "pay": np.where(rng.random(120) < 0.1, np.nan, rng.integers(90, size=120)),
-            "job": rng.choice(list("abcdef"), 120),
-        }
+    streamed = skrank.SampledNMF(2, random_state=0).fit(
+        X[:150], batch=np.array(["a", "b"])[y[:150]]
     )
-    score = people["pay"].fillna(80) + 30 * people["job"].isin(list("ace"))
-    new = people[:12].assign(job=[*"abcdefabcd", "unseen", None]).to_dict("list")
+    yield streamed.partial_fit(X[150:], batch=np.array(["b", "c"])[y[150:]]), X[:12]
+
+
+def on_people():
+    X, score = people(600)
+    y = (score > 60).astype(int)
+    odd = {"job": [*"abcdefabcd" * 5, "unseen", None], "children": [*range(4)] * 12 + [9] * 4}
+    new = X[:52].assign(**odd).to_dict("list")
     for cuts in ([60], [45, 75]):
         labels = np.array(["low", "middle", "high"])[np.digitize(score, cuts)]
-        yield skrank.BuDROClassifier("sex", n_estimators=4, max_depth=3).fit(people, labels), new
+        yield skrank.BuDROClassifier("sex", n_estimators=4, max_depth=3).fit(X, labels), new
+    for protected in ("sex", "height", ["sex", "height"]):
+        yield skrank.RUVDebiaser(protected, strength=0.9).fit(X, y), new
+    yield skrank.RUVDebiaser("sex", keep_levels=False).fit(X, y), new
+    yield skrank.FairProjector("sex").fit(X), new
+    yield skrank.ReweighingSampler("height", bins={"height": [170]}, random_state=0).fit(X, y), new
+    ranks = X[["job", "pay", "height"]]
+    yield skrank.RankAggregator(query="job").fit(ranks, y), ranks[:52].to_dict("list")
+
+    yield fairness.make_gap_scorer("sex", statistic="rms"), new
+    yield fairness.make_consistency_scorer({"sex": ["f", "m"]}), new
+    yield ranking.make_ndcg_scorer("sex", k=5), new
+    yield fairness.most_accurate_within(at_most={"gap": 0.05}), None
+    yield fairness.group_gaps(y, PaysWell().predict(X), sensitive_features=X["sex"]), None
+    yield fairness.audit(PaysWell(), X, y, "sex"), None
 
 
 if __name__ == "__main__":
-    cases = [(model, X, outputs(model, X)) for model, X in fitted_models()]
+    cases = [(saved, X, outputs(saved, X)) for saved, X in (*on_counts(), *on_people())]
     with Path(__file__).with_name(f"{skrank.__version__}.pkl").open("xb") as file:
         pickle.dump({"xgboost": xgboost.__version__, "cases": cases}, file, protocol=5)
