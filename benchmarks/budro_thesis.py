@@ -6,7 +6,7 @@ from sklearn.metrics import balanced_accuracy_score
 
 from skrank import BuDROClassifier, FairProjector
 from skrank.fairness import consistency_score, group_gaps
-from skrank.fairness._worst_case import worst_case_loss
+from skrank.fairness._transport.worst_case import worst_case_loss
 
 ADULT_PROTECTED = ["sex", "race"]
 ADULT_COLUMNS = [

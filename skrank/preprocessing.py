@@ -8,14 +8,17 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from skrank._core.checks import check_number
-from skrank._core.matrix import is_lazy, validate_matrix
-from skrank._core.normalize import check_counts, log_normalize
+from skrank._core.matrix.lazy import is_lazy
+from skrank._core.matrix.normalize import log_normalize
+from skrank._core.matrix.scale import check_counts
+from skrank._core.matrix.validation import validate_matrix
 from skrank._core.threads import thread_count
+from skrank._saved.state import Saved
 
 __all__ = ["LogNormalizer"]
 
 
-class LogNormalizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+class LogNormalizer(OneToOneFeatureMixin, TransformerMixin, Saved, BaseEstimator):
     """Scale each row to the same total, then take log(1 + x).
 
     Sparse data stays sparse, and data on disk or on a cluster gives a lazy Dask array. An empty

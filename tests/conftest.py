@@ -1,4 +1,7 @@
 import os
+import subprocess
+import sys
+import textwrap
 from functools import cache
 from pathlib import Path
 
@@ -25,3 +28,18 @@ def real_counts(data_folder):
     import anndata
 
     return cache(lambda name: anndata.read_h5ad(data_folder / f"{name}.h5ad"))
+
+
+def run_python(code, cwd=None, **environment):
+    """Return the words that `code` prints in a new process."""
+    process = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(code)],
+        env={**os.environ, **environment},
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=600,
+        check=False,
+    )
+    assert process.returncode == 0, process.stderr
+    return process.stdout.split()

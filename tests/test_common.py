@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import time
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import pytest
 from imblearn.over_sampling import SMOTENC
 from imblearn.pipeline import make_pipeline as make_sampling_pipeline
 from imblearn.under_sampling import RandomUnderSampler
+from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone, is_classifier
@@ -20,6 +22,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks, get_tags
 
 import skrank as sk
+from skrank._core.threads import Threads
 
 pytestmark = pytest.mark.filterwarnings("ignore:RUVDebiaser has nothing to remove")
 
@@ -147,16 +150,56 @@ def test_the_form_of_the_input_changes_nothing_and_is_not_changed(name, seed):
         assert_array_equal(*(A.toarray() if sparse.issparse(A) else A for A in (given, before)))
 
 
-@every_estimator
-def test_threads_and_the_names_of_labels_change_nothing(name):
+@pytest.mark.parametrize("name", sorted(set(IN_USE) - {"RankAggregator"}))  # Its y is an amount.
+def test_the_names_of_labels_change_nothing(name):
     X, y = table()
     estimator = IN_USE[name][0]
     expected = output(clone(estimator).fit(X, y), X)
-    if "n_jobs" in estimator.get_params():
-        assert_array_equal(output(clone(estimator).set_params(n_jobs=3).fit(X, y), X), expected)
-    if name != "RankAggregator":  # Its y is an amount.
-        found = output(clone(estimator).fit(X, np.array(["b", "a"])[y]), X)
-        assert_allclose(found[:, ::-1] if is_classifier(estimator) else found, expected, atol=1e-5)
+    found = output(clone(estimator).fit(X, np.array(["b", "a"])[y]), X)
+    assert_allclose(found[:, ::-1] if is_classifier(estimator) else found, expected, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("values", ["counts", "reals"])
+@pytest.mark.parametrize("name", [name for name in IN_USE if hasattr(IN_USE[name][0], "n_jobs")])
+def test_threads_change_nothing_when_many_blocks_finish_out_of_order(name, values, monkeypatch):
+    rng = np.random.default_rng(0)
+    shape = (3000, 8) if name == "BuDROClassifier" else (9000, 1500)  # Many shards, or blocks.
+    y = rng.integers(3, size=shape[0])
+    X = rng.poisson(rng.gamma(2, 1, (3, shape[1]))[y]).astype(np.float32)
+    X *= rng.random(shape, np.float32) if values == "reals" else 1
+    X = X if name == "BuDROClassifier" else sparse.csr_array(X)
+    estimator = clone(IN_USE[name][0])
+    quick = {"max_iter": 4, "shard_size": 64, "plan_rate": 1, "n_estimators": 3, "init": "random"}
+    estimator.set_params(**{key: quick[key] for key in quick.keys() & estimator.get_params()})
+
+    def results(n_jobs):
+        fitted = clone(estimator).set_params(n_jobs=n_jobs)
+        if name == "ConsensusSelector":
+            fitted.estimator.set_params(n_jobs=n_jobs)
+        with parallel_config("threading"):
+            fitted.fit(X, y)
+        arrays = [getattr(fitted, key, 0) for key in ("scores_", "ranking_", "components_")]
+        return [output(fitted, X), *arrays]
+
+    expected, overtaken, real_map = results(1), [], Threads.map
+
+    def first_finishes_late(self, function, items):
+        finished = []
+
+        def run(index):
+            time.sleep(0.05 * (index == 0 and len(items) > 2 and len(overtaken) < 30))
+            result = function(items[index])
+            overtaken.extend([index] * (index == 0 and bool(finished)))
+            finished.append(index)
+            return result
+
+        return real_map(self, run, range(len(items)))
+
+    monkeypatch.setattr(Threads, "map", first_finishes_late)
+    for found, wanted in zip(results(3), expected, strict=True):
+        assert_array_equal(found, wanted)
+    assert overtaken
 
 
 @every_estimator

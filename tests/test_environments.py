@@ -1,31 +1,16 @@
 """skrank in the processes that people really run it in."""
 
-import os
-import subprocess
 import sys
-import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
+from tests.conftest import run_python
 from tests.test_common import IN_USE, output, table
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and RLIMIT_AS")
-
-
-def run(code, **environment):
-    process = subprocess.run(
-        [sys.executable, "-c", textwrap.dedent(code)],
-        env={**os.environ, **environment},
-        capture_output=True,
-        text=True,
-        timeout=600,
-        check=False,
-    )
-    assert process.returncode == 0, process.stderr
-    return process.stdout.split()
 
 
 def test_importing_loads_nothing_heavy_or_optional():
@@ -35,21 +20,7 @@ def test_importing_loads_nothing_heavy_or_optional():
         [getattr(skrank, name) for name in skrank.__all__]
         print(*{"matplotlib", "anndata", "scanpy", "dask", "igraph"} & set(sys.modules))
     """
-    assert run(code) == []
-
-
-def test_kernels_compile_where_no_folder_can_hold_their_cache():
-    code = """
-        import tempfile
-        def refuse(*args, **options):
-            raise PermissionError
-        tempfile.TemporaryFile = refuse  # How numba tries a folder. Permissions do not stop root.
-        import skrank
-        from skrank._core.normalize import _scale_rows
-        result = skrank.LogNormalizer(target_sum=1, base=2).transform([[3]])
-        print(result, _scale_rows.stats.cache_path)
-    """
-    assert run(code) == ["[[1.]]", "None"]
+    assert run_python(code) == []
 
 
 def test_fits_from_several_threads_equal_fits_alone():
@@ -87,7 +58,7 @@ def test_fits_after_a_fork_equal_those_before_and_a_later_process_compiles_nothi
     X, y = table()
     for estimator, *_ in IN_USE.values():
         output(clone(estimator).fit(X, y), X)
-    assert run(code, OMP_NUM_THREADS="2") == ["True", "0"]
+    assert run_python(code, OMP_NUM_THREADS="2") == ["True", "0"]
 
 
 @linux_only
@@ -114,4 +85,26 @@ def test_requests_past_a_limit_are_refused_under_a_memory_cap():
             except ValueError as error:
                 print(any(word in str(error) for word in ("limit", "at most", "shard_size")))
     """
-    assert run(code, OMP_NUM_THREADS="1") == ["True"] * 4
+    assert run_python(code, OMP_NUM_THREADS="1") == ["True"] * 4
+
+
+@linux_only
+def test_a_forked_child_keeps_its_openmp_threads_for_other_work():
+    code = """
+        import multiprocessing
+        import numpy as np, xgboost
+        from threadpoolctl import ThreadpoolController
+        from skrank import BuDROClassifier
+
+        def use_and_count():
+            model = BuDROClassifier(0, n_estimators=5).fit(X, X[:, 1] > 0)
+            model.predict(X), model.predict_contributions(X), model.feature_importances_
+            pools = ThreadpoolController().select(user_api="openmp").info()
+            return min(pool["num_threads"] for pool in pools), xgboost.get_config()["nthread"]
+
+        X = np.random.default_rng(0).normal(size=(6000, 5))
+        in_parent = use_and_count()  # On two threads, after which OpenMP would hang in a child.
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            print(in_parent[0], pool.apply_async(use_and_count).get(timeout=120) == in_parent)
+    """
+    assert run_python(code, OMP_NUM_THREADS="2") == ["2", "True"]

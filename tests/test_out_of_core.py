@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import time
 
 import anndata
@@ -20,7 +21,7 @@ from scipy import sparse
 
 from skrank import LogNormalizer, PanelSelector, RankCorrSelector, SampledNMF, SPASelector, tl
 from skrank.datasets import make_counts
-from skrank.decomposition import _online
+from skrank.decomposition._fitting import online
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(zarr|Zarr|autosharding)")
 
@@ -168,7 +169,7 @@ class TestCluster:
             yield client
 
     def test_estimators_agree_with_memory(self, client, folder, capsys, monkeypatch):
-        monkeypatch.setattr(_online, "SAMPLE_BOUNDS", (10_000, 10_000))  # A fifth of the rows.
+        monkeypatch.setattr(online, "SAMPLE_BOUNDS", (10_000, 10_000))  # A fifth of the rows.
         with h5py.File(folder / "csr.h5ad") as file:
             lazy = read_elem_lazy(file["X"], chunks=(300, 200))
             for selector in SELECTORS:
@@ -193,6 +194,7 @@ class TestCluster:
         )
         assert flag.exists()
 
+    @pytest.mark.skipif(sys.platform == "win32", reason="os.kill would end the process")
     @pytest.mark.parametrize("verbose", [False, True])
     def test_ctrl_c_frees_the_cluster(self, client, tmp_path, verbose):
         test_process, flag = os.getpid(), tmp_path / "sent"

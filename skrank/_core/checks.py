@@ -1,6 +1,7 @@
 """Checks of parameters, labels and weights."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from itertools import combinations
 from numbers import Integral, Real
 from typing import Any, Literal
 
@@ -64,22 +65,6 @@ def check_vector(values: Any, name: str, n_rows: int | None = None) -> Any:
     return vector
 
 
-def encode_labels(
-    values: Any, name: str, n_rows: int | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the sorted labels that occur, and each row's position among them."""
-    codes, labels = pd.factorize(check_vector(values, name, n_rows))
-    labels = np.asarray(labels)
-    try:
-        order = np.argsort(labels)
-    except TypeError:
-        kinds = sorted({type(label).__name__ for label in labels})
-        raise ValueError(
-            f"{name} mixes labels of types {' and '.join(kinds)}. Convert them to one type."
-        ) from None
-    return labels[order], np.argsort(order)[codes]
-
-
 def check_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
     """Return one finite, non-negative float per row. The result may be the caller's array."""
     if sample_weight is None:
@@ -94,3 +79,19 @@ def check_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
     if not weights.any():
         raise ValueError("Sample weights must contain at least one non-zero number.")
     return weights
+
+
+def check_row_order(**inputs: Any) -> None:
+    """Rows are matched by position, so refuse pandas inputs whose indexes say otherwise."""
+    indexes = [
+        (name, values.index)
+        for name, given in inputs.items()
+        for values in (given.values() if isinstance(given, Mapping) else [given])
+        if isinstance(values, pd.Series | pd.DataFrame)
+    ]
+    for (first, a), (second, b) in combinations(indexes, 2):
+        if len(a) == len(b) and not a.equals(b) and a.isin(b).all() and b.isin(a).all():
+            raise ValueError(
+                f"{first} and {second} have the same index labels in a different order. Align "
+                "them with .loc, or pass .to_numpy() to match their rows by position."
+            )

@@ -1,11 +1,17 @@
 """How every kernel is compiled."""
 
+import re
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
+from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numba import njit
+from numba import config, njit
+
+_ROOT = Path(__file__).parents[2]
+_IMPORTS = re.compile(rb"^from (skrank[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 
 
 def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
@@ -15,11 +21,18 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """
     if function is None:
         return partial(kernel, **options)
+    if config.DISABLE_JIT:  # type: ignore[attr-defined]
+        return _refuse_to_interpret
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
     try:
-        return njit(cache=True, **options)(function)
-    except RuntimeError:  # Neither the install nor the home folder is writable.
+        compiled = njit(cache=True, **options)(function)
+        # numba has no public way to say what else a cache depends on. If its private one goes,
+        # kernels are compiled in every process, which is slow but never stale.
+        index = compiled._cache._cache_file
+        index._source_stamp = index._source_stamp, _fingerprint(function.__module__)
+    except (RuntimeError, AttributeError):  # RuntimeError: no folder is writable.
         return njit(**options)(function)
+    return compiled
 
 
 def frozen(array: Any, dtype: Any = None) -> np.ndarray:
@@ -27,3 +40,28 @@ def frozen(array: Any, dtype: Any = None) -> np.ndarray:
     view = np.ascontiguousarray(array, dtype=dtype).view()
     view.flags.writeable = False
     return view
+
+
+@cache
+def _fingerprint(module: str) -> bytes:
+    """Hash a module and all of skrank that it imports, however indirectly.
+
+    Machine code holds the kernels and constants of other files, while numba watches only the
+    kernel's own, and pip leaves the cache behind on an upgrade.
+    """
+    path = _ROOT.joinpath(*module.split(".")).with_suffix(".py")
+    source = path.read_bytes() if path.is_file() else b""
+    digest = sha256(source)
+    for parent, names in _IMPORTS.findall(source):
+        is_package = _ROOT.joinpath(*parent.decode().split(".")).is_dir()
+        members = [parent + b"." + name for name in re.findall(rb"\w+", names)]
+        for imported in members if is_package else [parent]:
+            digest.update(_fingerprint(imported.decode()))
+    return digest.digest()
+
+
+def _refuse_to_interpret(*arguments: Any) -> None:
+    raise RuntimeError(
+        "NUMBA_DISABLE_JIT is set, but skrank's kernels rely on machine arithmetic and vector "
+        "instructions that Python lacks. Unset it and start Python again."
+    )

@@ -1,9 +1,8 @@
 """Run kernels on a pool of threads."""
 
 import os
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from numbers import Integral
@@ -31,28 +30,47 @@ def thread_count(n_jobs: int | None) -> int:
     return max(1, available + 1 + (n_jobs or -1))
 
 
+class Threads:
+    """A pool whose threads start when first needed, and end once nothing refers to it.
+
+    Keep one for many short passes, each of which can take less time than starting a thread.
+    """
+
+    def __init__(self, n_jobs: int | None) -> None:
+        self.count = thread_count(n_jobs)
+        self._pool = ThreadPoolExecutor(max(self.count - 1, 1))
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        """Yield ``function(item)`` in order, holding few results at a time.
+
+        The calling thread works too, in place of waiting, so nested calls cannot deadlock.
+        """
+        if min(self.count, len(items)) <= 1:
+            yield from map(function, items)
+            return
+        futures: dict[int, Future[Result]] = {}
+        own: dict[int, Result] = {}
+        try:
+            for index in range(len(items)):
+                first_new = index + len(futures) + len(own)
+                for ahead in range(first_new, min(index + 3 * self.count, len(items))):
+                    futures[ahead] = self._pool.submit(function, items[ahead])
+                for other in list(futures):
+                    if index in own or futures[index].done():
+                        break
+                    if futures[other].cancel():
+                        del futures[other]
+                        own[other] = function(items[other])
+                yield own.pop(index) if index in own else futures.pop(index).result()
+        finally:
+            wait([future for future in futures.values() if not future.cancel()])
+
+
 def map_threads(
     function: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None
 ) -> Iterator[Result]:
-    """Yield ``function(item)`` in order, holding few results at a time.
-
-    The pool lives for one call, which makes it safe to fork and to nest.
-    """
-    n_threads = min(thread_count(n_jobs), len(items))
-    if n_threads <= 1:
-        yield from map(function, items)
-        return
-    pool = ThreadPoolExecutor(n_threads)
-    pending: deque[Future[Result]] = deque()
-    try:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) >= 2 * n_threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+    """Run `Threads.map` on a pool of its own."""
+    return Threads(n_jobs).map(function, items)
 
 
 class _SerialBlas:

@@ -1,4 +1,4 @@
-"""Check SampledNMF's parameters and side arrays, and turn them into a plan."""
+"""Check SampledNMF's parameters and side arrays, and turn them into a setup."""
 
 from typing import Any
 
@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_array, check_random_state
 
-from skrank._core.checks import check_choice, check_count, check_flag, check_number, encode_labels
+from skrank._core.checks import check_choice, check_count, check_flag, check_number
+from skrank._core.table.labels import encode_labels, positions_in
 from skrank._core.threads import thread_count
-from skrank.decomposition._evidence import DISPERSION_RANGE
-from skrank.decomposition._fit import Plan
-from skrank.decomposition._likelihood import Likelihood, Objective, Penalty
+from skrank.decomposition._fitting.in_memory import Setup
+from skrank.decomposition._objective.evidence import DISPERSION_RANGE
+from skrank.decomposition._objective.likelihood import Likelihood, Objective, Penalty
 from skrank.decomposition._solvers import PROPOSALS, em
 from skrank.decomposition._solvers.alternating import Alternating
 
@@ -92,7 +93,7 @@ def _check_batch_count(n_batches: int, n_features: int) -> None:
         )
 
 
-def make_plan(nmf: Any, shape: tuple[int, int], n_batches: int, W: Any, H: Any) -> Plan:
+def make_setup(nmf: Any, shape: tuple[int, int], n_batches: int, W: Any, H: Any) -> Setup:
     """Gather what a fit needs from the estimator `nmf`. `W` and `H` are starting factors."""
     (n_samples, n_features), k = shape, int(nmf.n_components)
     _check_batch_count(n_batches, n_features)
@@ -103,7 +104,7 @@ def make_plan(nmf: Any, shape: tuple[int, int], n_batches: int, W: Any, H: Any) 
     if nmf.solver in PROPOSALS:
         steps = nmf.n_passes, float(nmf.learning_rate), bool(nmf.adaptive_step)
         solve = Alternating(PROPOSALS[nmf.solver], *steps, rng)
-    return Plan(
+    return Setup(
         objective,
         learns_dispersions(nmf),
         solve,
@@ -125,7 +126,7 @@ def batch_codes(batch: Any, known: np.ndarray | None, n_rows: int) -> np.ndarray
     if known is None:
         raise ValueError("batch is given, but the model was fitted without. Pass it to fit too.")
     labels, codes = encode_labels(batch, "batch", n_rows)
-    places = pd.Index(known).get_indexer(labels)
+    places = positions_in(known, labels)
     if (places < 0).any():
         raise ValueError(
             f"batch holds {labels[places < 0].tolist()[:5]}, which fit did not see. Add those rows "

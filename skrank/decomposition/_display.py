@@ -9,10 +9,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from skrank._core.extras import import_extra
 from skrank._core.plotting import literal
+from skrank._saved.state import Saved
 from skrank.decomposition._solvers import PROPOSALS
 
 
-class ConvergenceDisplay:
+class ConvergenceDisplay(Saved):
     """Compare how fast :class:`SampledNMF` fits lower the loss.
 
     Parameters

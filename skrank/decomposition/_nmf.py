@@ -10,20 +10,23 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
-from skrank._core.checks import check_choice, check_count, encode_labels
-from skrank._core.matrix import is_lazy, validate_matrix
-from skrank._core.row_blocks import row_blocks
+from skrank._core.checks import check_choice, check_count
+from skrank._core.matrix.lazy import is_lazy
+from skrank._core.matrix.row_blocks import row_blocks
+from skrank._core.matrix.validation import validate_matrix
+from skrank._core.table.labels import encode_labels
 from skrank._core.threads import serial_blas
+from skrank._saved.state import Saved
 from skrank.decomposition import _arguments
-from skrank.decomposition._counts import Counts, crew_of
-from skrank.decomposition._fit import fit_counts
-from skrank.decomposition._history import History
-from skrank.decomposition._model import PUBLISHED, SCORING, Model
-from skrank.decomposition._online import absorb, fit_lazy, with_batches
-from skrank.decomposition._transform import blocks_to_project, loadings_of, means_of
+from skrank.decomposition._fitting.in_memory import fit_counts
+from skrank.decomposition._fitting.online import absorb, fit_lazy, with_batches
+from skrank.decomposition._fitting.transform import blocks_to_project, loadings_of, means_of
+from skrank.decomposition._objective.counts import Counts
+from skrank.decomposition._objective.model import PUBLISHED, SCORING, Model
+from skrank.decomposition._solvers.history import History
 
 
-class SampledNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class SampledNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, BaseEstimator):
     """Factorize counts as Poisson or negative-binomial draws with mean ``W @ H``.
 
     X may be dense, sparse, a DataFrame, a Dask array or a backed AnnData matrix. Give raw counts:
@@ -170,8 +173,8 @@ class SampledNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
             model = with_batches(model, places, len(batches))
         codes = _arguments.batch_codes(batch, batches, X.shape[0])
         learn = _arguments.learns_dispersions(self)
-        with serial_blas(), crew_of(self.n_jobs) as crew:
-            blocks = row_blocks(X, n_jobs=self.n_jobs) if is_lazy(X) else Counts(X, crew)
+        with serial_blas():
+            blocks = row_blocks(X, n_jobs=self.n_jobs) if is_lazy(X) else Counts(X, self.n_jobs)
             model, loss = absorb(model, blocks, codes, self.n_samples_seen_, learn)
         history.record(loss)
         self._store(model, batches, history.after(self.history_), self.n_samples_seen_ + len(codes))
@@ -207,10 +210,10 @@ class SampledNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         needless components lower the score of new rows. The two distributions are comparable.
         """
         X, codes = self._validate(X, batch)
-        projector = self._model.projector(SCORING, use_batches=batch is not None)
+        row_solver = self._model.row_solver(SCORING, use_batches=batch is not None)
         with serial_blas():
             blocks = blocks_to_project(X, self.n_jobs, self.verbose)
-            return float(blocks.sum(projector.held_out_log_likelihood, codes)) / len(codes)
+            return float(blocks.sum(row_solver.held_out_log_likelihood, codes)) / len(codes)
 
     def top_features(self, n: int = 10, *, by: str = "weight") -> pd.DataFrame:
         """Name the top `n` features of each component: one column per component, best first.
@@ -244,14 +247,13 @@ class SampledNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         _arguments.check_size(n_features + (0 if is_lazy(X) else n_samples), self.n_components)
         batches = None if batch is None else encode_labels(batch, "batch", n_samples)[0]
         codes = _arguments.batch_codes(batch, batches, n_samples)
-        plan = _arguments.make_plan(self, X.shape, codes.max() + 1, W, H)
+        setup = _arguments.make_setup(self, X.shape, codes.max() + 1, W, H)
         with serial_blas():
             if is_lazy(X):
                 blocks = row_blocks(X, n_jobs=self.n_jobs, verbose=self.verbose)
-                model = fit_lazy(blocks, codes, plan, history)
+                model = fit_lazy(blocks, codes, setup, history)
             else:
-                with crew_of(self.n_jobs) as crew:
-                    model = fit_counts(Counts(X, crew, codes), plan, history)
+                model = fit_counts(Counts(X, self.n_jobs, codes), setup, history)
         self._store(model, batches, history.as_dict(), n_samples)
         return history
 

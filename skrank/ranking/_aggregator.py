@@ -9,12 +9,13 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skrank._core.checks import check_choice
+from skrank._saved.state import Saved
 from skrank.ranking._ndcg import make_ndcg_scorer
 from skrank.ranking._queries import check_relevance, ranks_within, split_query
 from skrank.ranking._ranks import METHODS, bottom_rank, merit, merit_to_score, run_lengths
 
 
-class RankAggregator(BaseEstimator):
+class RankAggregator(Saved, BaseEstimator):
     """Merge the columns of a table of ranks, with equal weights or with learned ones.
 
     X is items by rankers. Smaller is better, NaN is unranked, and only the order within a column

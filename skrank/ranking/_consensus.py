@@ -9,12 +9,13 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skrank._core.checks import check_choice, check_count
+from skrank._core.selectors import steps_of
+from skrank._saved.state import Saved
 from skrank.ranking._ranks import METHODS, merge_close, merit_to_score, total_merit
 from skrank.ranking._replicates import check_in_memory, fit_replicates
-from skrank.ranking._selectors import steps_of
 
 
-class ConsensusSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
+class ConsensusSelector(SelectorMixin, MetaEstimatorMixin, Saved, BaseEstimator):
     """Fit a selector on each split or cohort, merge its rankings and keep the top features.
 
     Parameters

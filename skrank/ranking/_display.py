@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from skrank._core.plotting import axes_or_new, literal
+from skrank._saved.state import Saved
 from skrank.ranking._curve import stability_curve
 from skrank.ranking._stability import selection_stability
 
@@ -13,7 +14,7 @@ _LABELS = {"jaccard": "Jaccard", "spearman": "Spearman"}
 _MAX_POINTS = 2000
 
 
-class StabilityDisplay:
+class StabilityDisplay(Saved):
     """Agreement against list length, beside chance, with the point where signal ends.
 
     Parameters

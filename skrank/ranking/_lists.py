@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from skrank._core.checks import check_count
-from skrank.ranking._ranks import Ranking, midranks
+from skrank.ranking._ranks import Ranking, ranks_of_runs
 
 _TIE_TYPES = (set, frozenset, list)
 
@@ -107,7 +107,7 @@ def _parse(items: Any, name: str) -> _Parsed:
     types = _types(items)
     if ranks is None and any(issubclass(kind, _TIE_TYPES) for kind in types):
         ties = [item if isinstance(item, _TIE_TYPES) else (item,) for item in items]
-        ranks = midranks(np.fromiter(map(len, ties), np.intp))
+        ranks = ranks_of_runs(np.fromiter(map(len, ties), np.intp))
         items = list(chain.from_iterable(ties))
         types = _types(items)
     if not all(issubclass(kind, str | int | np.integer) for kind in types):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from skrank._core.checks import check_choice, check_count, check_vector
+from skrank._saved.state import Saved
 from skrank.ranking._queries import check_relevance, sort_within, split_query
 from skrank.ranking._ranks import run_lengths
 
@@ -48,7 +49,7 @@ def make_ndcg_scorer(query: Any, k: int | None = 10, *, convention: str = "stand
 
 
 @dataclass(frozen=True)
-class NDCGScorer:
+class NDCGScorer(Saved):
     """What `make_ndcg_scorer` returns. Unlike a closure, it can be pickled with a search."""
 
     query: Any

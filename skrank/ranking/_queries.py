@@ -2,14 +2,15 @@
 
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from skrank._core.checks import check_vector
-from skrank._core.columns import resolve_columns
-from skrank.ranking._ranks import bottom_rank, midranks, run_lengths
+from skrank._core.table.containers import as_table, raw_column, take_columns
+from skrank._core.table.labels import encode_labels
+from skrank._core.table.names import named_columns
+from skrank.ranking._ranks import bottom_rank, ranks_of_runs, run_lengths
 
 
 def split_query(X: Any, query: Any) -> tuple[np.ndarray, Any]:
@@ -19,27 +20,14 @@ def split_query(X: Any, query: Any) -> tuple[np.ndarray, Any]:
             "Sparse X is not supported: a zero could be the best rank or none. "
             "Pass a dense table with NaN for unranked items."
         )
-    if isinstance(X, pd.DataFrame):
-        position = _position(query, list(X.columns), X.shape[1])
-        column, rest = X.iloc[:, position], X.iloc[:, np.arange(X.shape[1]) != position]
-    elif nw.dependencies.is_into_dataframe(X):
-        frame = nw.from_native(X, eager_only=True)
-        name = frame.columns[_position(query, frame.columns, frame.shape[1])]
-        column, rest = frame[name].to_numpy(), frame.drop(name).to_native()
-    else:
-        X = np.asarray(X, dtype=getattr(X, "dtype", object))  # A list may mix names and numbers.
-        if X.ndim != 2:
-            raise ValueError(f"X must be 2-D, items by rankers; got {X.ndim}-D. Reshape your data.")
-        position = _position(query, None, X.shape[1])
-        column, rest = X[:, position], np.delete(X, position, axis=1)
-    return pd.factorize(check_vector(column, f"query column {query!r}"))[0], rest
-
-
-def _position(query: Any, names: list[Any] | None, n_columns: int) -> int:
-    positions = resolve_columns(query, names, n_columns, "query column")
+    X = as_table(X)
+    if len(X.shape) != 2:
+        raise ValueError(f"X must be 2-D, items by rankers; got {X.shape}. Reshape your data.")
+    positions = named_columns(query, X, "query column")
     if len(positions) != 1:
         raise ValueError(f"query must pick one column of X; {query!r} picks {len(positions)}.")
-    return int(positions[0])
+    _, codes = encode_labels(raw_column(X, positions[0]), f"query column {query!r}", order="seen")
+    return codes, take_columns(X, np.delete(np.arange(X.shape[1]), positions))
 
 
 def sort_within(values: np.ndarray, queries: np.ndarray) -> np.ndarray:
@@ -58,7 +46,9 @@ def ranks_within(values: np.ndarray, queries: np.ndarray, sizes: np.ndarray) -> 
     n_ranked = np.bincount(sorted_queries, minlength=len(sizes))
     n_before = np.cumsum(n_ranked) - n_ranked
     ranks = bottom_rank(n_ranked, sizes)[queries]
-    ranks[rows] = midranks(run_lengths(sorted_queries, values[rows])) - n_before[sorted_queries]
+    ranks[rows] = (
+        ranks_of_runs(run_lengths(sorted_queries, values[rows])) - n_before[sorted_queries]
+    )
     return ranks
 
 

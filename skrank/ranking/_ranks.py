@@ -23,7 +23,7 @@ class Ranking:
     def from_values(cls, values: np.ndarray) -> "Ranking":
         """Rank the positions of `values`: smaller is better, and NaN is unranked."""
         codes = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
-        return cls(codes, midranks(run_lengths(values[codes])))
+        return cls(codes, ranks_of_runs(run_lengths(values[codes])))
 
     def over(self, n_items: int) -> np.ndarray:
         """Return every item's rank, with the unranked ones tied at the bottom."""
@@ -47,7 +47,7 @@ def run_lengths(*keys: np.ndarray) -> np.ndarray:
     return edges[1:] - edges[:-1]
 
 
-def midranks(tie_sizes: np.ndarray) -> np.ndarray:
+def ranks_of_runs(tie_sizes: np.ndarray) -> np.ndarray:
     """Return the rank of each item of consecutive tied groups, counting from 1."""
     return np.repeat(np.cumsum(tie_sizes) - (tie_sizes - 1) / 2, tie_sizes)
 

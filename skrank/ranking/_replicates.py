@@ -3,22 +3,32 @@
 from collections.abc import Iterator
 from itertools import combinations
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.model_selection import check_cv
-from sklearn.utils import _safe_indexing, check_random_state
+from sklearn.utils import check_random_state
 from sklearn.utils.parallel import Parallel, delayed
 
 from skrank._core.checks import check_count, check_vector
-from skrank._core.matrix import is_lazy
+from skrank._core.matrix.lazy import is_lazy
 from skrank._core.progress import progress
-from skrank.ranking._selectors import Fit, check_selector, read_selector
+from skrank._core.selectors import check_selector, read_selector, steps_of
+from skrank._core.table.containers import take_rows
+from skrank._core.table.labels import encode_labels
+from skrank.ranking._ranks import Ranking
 
 N_HALVINGS = 10
+
+
+class Fit(NamedTuple):
+    """What a selector made of some rows, in terms of the columns of X."""
+
+    ranking: Ranking
+    selected: np.ndarray  # Positions.
+    is_candidate: np.ndarray  # Which columns could have been ranked.
 
 
 def fit_replicates(
@@ -102,7 +112,7 @@ def _check_targets(y: Any, n_rows: int) -> np.ndarray:
 
 
 def _cohorts(groups: Any) -> list[tuple[str, np.ndarray]]:
-    codes, labels = pd.factorize(groups)
+    labels, codes = encode_labels(groups, "groups", order="seen")
     if len(labels) < 2:
         raise ValueError("groups must name at least two cohorts. Leave it out to use half-splits.")
     members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
@@ -119,12 +129,14 @@ def _halvings(
     scikit-learn's stratified splitters would refuse a class of one row.
     """
     check_count(n_splits, "cv")
-    units = np.arange(n_rows) if groups is None else pd.factorize(groups)[0]
+    units = (
+        np.arange(n_rows) if groups is None else encode_labels(groups, "groups", order="seen")[1]
+    )
     n_units = units.max(initial=-1) + 1
     if n_units < 2:
         raise ValueError(f"Cannot halve {n_units} {'sample' if groups is None else 'group'}(s).")
     is_stratified = groups is None and y is not None and y.ndim == 1
-    strata = pd.factorize(y)[0] if is_stratified else np.zeros(n_units, dtype=int)
+    strata = encode_labels(y, "y", order="seen")[1] if is_stratified else np.zeros(n_units, int)
     for _ in range(n_splits):
         shuffled = generator.permutation(n_units)
         turn = generator.permutation(strata.max() + 1)[strata[shuffled]]
@@ -160,9 +172,10 @@ def _seeded(estimator: Any, generator: np.random.RandomState, random_state: Any)
 
 
 def _fit_part(estimator: Any, X: Any, y: Any, rows: np.ndarray, name: str) -> Fit:
-    part = _safe_indexing(X, rows)
+    part = take_rows(X, rows)
     try:
         estimator.fit(part, None if y is None else np.asarray(y[rows]))
-        return read_selector(estimator, part)
+        badness, selected, is_candidate = read_selector(steps_of(estimator), part)
+        return Fit(Ranking.from_values(badness), selected, is_candidate)
     except ValueError as error:
         raise ValueError(f"On {name} ({len(rows)} rows): {error}") from error

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from skrank._core.checks import check_count
-from skrank.selection._base import MarkerSelector
-from skrank.selection._forward import select_forward
-from skrank.selection._rank_tests import rank_tests
-from skrank.selection._target import Target
+from skrank.selection._markers import MarkerSelector
+from skrank.selection._search.forward import select_forward
+from skrank.selection._statistics.rank_tests import rank_tests
+from skrank.selection._statistics.target import Target
 
 N_CANDIDATES = 1000
 MAX_INCLUDED = 4000
@@ -34,7 +34,7 @@ class PanelSelector(MarkerSelector):
 
     Attributes
     ----------
-    classes_, scores_, ranking_
+    classes_, scores_, ranking_, rank_tests_
         As in :class:`RankCorrSelector`.
 
     Examples
@@ -107,8 +107,8 @@ class PanelSelector(MarkerSelector):
         n_forced = len(self._included)
         if n_forced > MAX_INCLUDED:
             raise ValueError(f"include names {n_forced:,} features; the limit is {MAX_INCLUDED:,}.")
-        self._tests = rank_tests(X, target, self.n_jobs, self.verbose)
-        self.scores_ = self._tests.correlation
+        self.rank_tests_ = rank_tests(X, target, self.n_jobs, self.verbose)
+        self.scores_ = self.rank_tests_.correlation
         entries, order = self._path_order()
         n_scored = int(np.isfinite(entries[order[n_forced:]]).sum())
         first = order[: n_forced + min(N_CANDIDATES, n_scored) or 1]

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from skrank.selection._base import ThresholdSelector
-from skrank.selection._rank_tests import rank_tests
-from skrank.selection._target import Target
+from skrank.selection._statistics.rank_tests import rank_tests
+from skrank.selection._statistics.target import Target
+from skrank.selection._threshold import ThresholdSelector
 
 
 class RankCorrSelector(ThresholdSelector):
@@ -39,6 +39,9 @@ class RankCorrSelector(ThresholdSelector):
         Spearman's correlation with each class's indicator.
     ranking_ : ndarray of shape (n_features,)
         The order of selection, from 1.
+    rank_tests_ : object
+        The arrays behind `marker_table`, each of shape (n_classes, n_features): ``z``, ``auc``,
+        ``share`` and ``share_rest``.
 
     Examples
     --------
@@ -71,5 +74,5 @@ class RankCorrSelector(ThresholdSelector):
         self.verbose = verbose
 
     def _score_features(self, X: Any, target: Target) -> None:
-        self._tests = rank_tests(X, target, self.n_jobs, self.verbose)
-        self.scores_ = self._tests.correlation
+        self.rank_tests_ = rank_tests(X, target, self.n_jobs, self.verbose)
+        self.scores_ = self.rank_tests_.correlation

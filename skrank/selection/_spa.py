@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from skrank._core.checks import check_choice, check_flag, check_number
-from skrank._core.normalize import log_normalize
-from skrank.selection._base import ThresholdSelector
-from skrank.selection._pearson import pearson
-from skrank.selection._rank_tests import rank_tests
-from skrank.selection._target import Target
+from skrank._core.matrix.normalize import log_normalize
+from skrank.selection._statistics.pearson import pearson
+from skrank.selection._statistics.rank_tests import rank_tests
+from skrank.selection._statistics.target import Target
+from skrank.selection._threshold import ThresholdSelector
 
 
 class SPASelector(ThresholdSelector):
@@ -38,7 +38,7 @@ class SPASelector(ThresholdSelector):
 
     Attributes
     ----------
-    classes_, scores_, ranking_
+    classes_, scores_, ranking_, rank_tests_
         As in :class:`RankCorrSelector`, with the scores above.
 
     Examples
@@ -92,7 +92,9 @@ class SPASelector(ThresholdSelector):
             X = log_normalize(X, base=2, dtype=np.float32, n_jobs=self.n_jobs)
         alpha: Any = (0.3 if self.normalize else 0.0) if self.alpha == "auto" else self.alpha
         correlations, deviations = pearson(X, target, self.n_jobs, self.verbose)
-        self._tests = rank_tests(X, target, self.n_jobs, self.verbose) if self.wilcoxon else None
+        self.rank_tests_ = (
+            rank_tests(X, target, self.n_jobs, self.verbose) if self.wilcoxon else None
+        )
         raw_share = alpha ** (2 * (1 - np.abs(correlations))) if alpha else 0.0
         self.scores_ = correlations * (raw_share * self.scale * deviations + 1 - raw_share)
 

@@ -6,14 +6,17 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skrank._core.checks import check_choice, check_count, check_vector, encode_labels
-from skrank._core.columns import resolve_columns
-from skrank._core.matrix import check_matrix, is_lazy
-from skrank._core.normalize import log_normalize, survey_values
-from skrank._core.row_blocks import check_indices
+from skrank._core.checks import check_choice, check_count
+from skrank._core.matrix.lazy import is_lazy
+from skrank._core.matrix.normalize import log_normalize
+from skrank._core.matrix.row_blocks import check_indices
+from skrank._core.matrix.scale import survey_values
+from skrank._core.matrix.validation import check_matrix
+from skrank._core.table.labels import encode_labels
+from skrank._core.table.names import resolve_columns
 from skrank.selection import PanelSelector
-from skrank.selection._rank_tests import RankTests, rank_tests
-from skrank.selection._target import read_target
+from skrank.selection._statistics.rank_tests import RankTests, rank_tests
+from skrank.selection._statistics.target import read_target
 from skrank.tl._adata import check_copy, choose_matrix, gene_mask, obs_column
 from skrank.tl._scanpy_format import scanpy_result
 
@@ -161,7 +164,7 @@ def select_panel(
     selector = PanelSelector(n_genes, include=forced, exclude=banned, target_type="classes")
     steps = selector.set_params(**options).fit(X, labels, batch).panel_table()
 
-    panel, tests = steps["feature"].to_numpy(), selector._tests
+    panel, tests = steps["feature"].to_numpy(), selector.rank_tests_
     assert tests is not None
     order = panel[np.argsort(-tests.z[:, panel], axis=1, kind="stable")]
     result = scanpy_result(tests, order, names, var.index, log_base)
@@ -183,12 +186,12 @@ def _read_groups(
     adata: Any, groupby: str, batch_key: str | None
 ) -> tuple[list[str], np.ndarray, Any]:
     """Return the groups' names in the column's own order, each cell's group, and the batches."""
-    column = check_vector(obs_column(adata, groupby, "groupby"), f"adata.obs[{groupby!r}]")
-    column = pd.Categorical(column).remove_unused_categories()
-    if len(column.categories) < 2:
+    column = obs_column(adata, groupby, "groupby")
+    names, codes = encode_labels(column, f"adata.obs[{groupby!r}]", order="declared")
+    if len(names) < 2:
         raise ValueError(f"adata.obs[{groupby!r}] holds only one class; two or more are needed.")
     batch = None if batch_key is None else obs_column(adata, batch_key, "batch_key")
-    return [str(name) for name in column.categories], column.codes, batch
+    return [str(name) for name in pd.Index(names)], codes, batch
 
 
 def _find_group(name: Any, names: list[str], role: str) -> int:

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skrank._core.matrix import check_matrix, is_lazy, map_rows, no_rows
+from skrank._core.matrix.lazy import is_lazy, map_rows, no_rows
+from skrank._core.matrix.validation import check_matrix
 from skrank.decomposition import SampledNMF
 from skrank.tl._adata import check_copy, choose_matrix, gene_mask, obs_column
 

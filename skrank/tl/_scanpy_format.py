@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skrank.selection._rank_tests import RankTests
+from skrank.selection._statistics.rank_tests import RankTests
 
 
 def scanpy_result(

@@ -12,3 +12,18 @@ for source in "$checkout"/dist/*.whl "git+file://$checkout"; do
     "$python" -m uv pip install -q --python env "$source"
     env/bin/python smoke.py
 done
+
+# A real upgrade, to a release that changes only the lanes. pip leaves the old machine code behind.
+product="
+import numpy as np
+from skrank._core.matrix.block import as_block
+from skrank.decomposition._kernels import lanes, sparse
+factor = lanes.padded(np.array([[5.0]]))
+print(sparse.products(as_block([[3.0]]), factor, factor)[0][0, 0])"
+test "$(env/bin/python -c "$product")" = 15.0
+git clone -q "$checkout" later
+sed -i.old 's/"fmul"/"fsub"/' later/skrank/decomposition/_kernels/lanes.py
+sed -i.old 's/^__version__ = "/&1!/' later/skrank/__init__.py
+"$python" -m pip --python env/bin/python install -q --upgrade ./later
+test "$(env/bin/python -c "$product")" = -17.0
+echo "An upgrade replaced the cached kernels."

@@ -6,7 +6,7 @@ from sklearn.datasets import load_wine
 
 from skrank import PanelSelector, RankCorrSelector
 from skrank.datasets import make_counts
-from skrank.selection import _forward
+from skrank.selection._search import forward
 
 
 def panel_error(ranks, y, panel):
@@ -55,7 +55,7 @@ def test_continuous_panel_finds_what_least_squares_needs():
 
 
 def test_many_classes_each_get_their_marker(monkeypatch):
-    monkeypatch.setattr(_forward, "_SAMPLE_ROWS", 2000)
+    monkeypatch.setattr(forward, "_SAMPLE_ROWS", 2000)
     data = make_counts(6000, 400, n_classes=80, n_markers=1, fold_change=20, random_state=0)
     y = data.target.astype(str)
     fits = [PanelSelector(70).fit(X, y) for X in (data.data, data.data.tocsc())]

@@ -2,9 +2,17 @@
 
 import numpy as np
 
-from skrank.decomposition._lanes import WIDTH, add_to, lean_kernel, load, padded_zeros, sqrt, store
-from skrank.decomposition._solvers.rows import Rows, entry_ratio, shuffle
-from skrank.decomposition._sparse import TINY
+from skrank.decomposition._kernels.lanes import (
+    WIDTH,
+    add_to,
+    lean_kernel,
+    load,
+    padded_zeros,
+    sqrt,
+    store,
+)
+from skrank.decomposition._kernels.sparse import TINY
+from skrank.decomposition._solvers.rows import Rows, Walk, entry_ratio, shuffle
 
 
 def propose(rows: Rows, point: np.ndarray, gradient: np.ndarray, rates: np.ndarray) -> np.ndarray:
@@ -16,23 +24,8 @@ def propose(rows: Rows, point: np.ndarray, gradient: np.ndarray, rates: np.ndarr
 
 
 @lean_kernel
-def _walk(
-    data: np.ndarray,
-    indices: np.ndarray,
-    indptr: np.ndarray,
-    other: np.ndarray,
-    costs: np.ndarray,
-    l2: float,
-    floors: np.ndarray,
-    totals: np.ndarray,
-    points: np.ndarray,
-    steps: np.ndarray,
-    seed: int,
-    order: np.ndarray,
-    squares: np.ndarray,
-    starts: np.ndarray,
-    sums: np.ndarray,
-) -> None:
+def _walk(walk: Walk, squares: np.ndarray, starts: np.ndarray, sums: np.ndarray) -> None:
+    data, indices, indptr, other, costs, l2, floors, totals, points, steps, seed, order = walk
     for row in range(len(points)):
         size, point = indptr[row + 1] - indptr[row], points[row]
         shuffle(order, size, seed + row)

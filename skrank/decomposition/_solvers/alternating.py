@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skrank.decomposition._counts import Counts
-from skrank.decomposition._history import History
-from skrank.decomposition._lanes import padded, padded_zeros
-from skrank.decomposition._likelihood import Factors, Likelihood, Objective, Penalty
+from skrank.decomposition._kernels.lanes import padded, padded_zeros
+from skrank.decomposition._kernels.sparse import TINY
+from skrank.decomposition._objective.counts import Counts
+from skrank.decomposition._objective.likelihood import Factors, Likelihood, Objective, Penalty
 from skrank.decomposition._solvers.extrapolation import FLOOR
+from skrank.decomposition._solvers.history import History
 from skrank.decomposition._solvers.rows import Rows, penalised
-from skrank.decomposition._sparse import TINY
 
 # propose(rows, point, gradient, rates) makes one pass and returns the next point. `rates` is a
 # column of step sizes, relative to one that suits the row.
@@ -47,7 +47,9 @@ class Alternating:
         k, likelihood = objective.n_components, objective.likelihood
         penalties = objective.loading_penalty, objective.profile_penalty.times(counts.shape[0])
         by_sample = _Side(counts, penalties[0], self.learning_rate)
-        by_feature = _Side(Counts(counts.matrix.T, counts.crew), penalties[1], self.learning_rate)
+        by_feature = _Side(
+            Counts(counts.matrix.T, counts.threads.count), penalties[1], self.learning_rate
+        )
         offset = counts.sum(likelihood.offset, counts.batch)
 
         def measure(factors: Factors) -> tuple[float, Factors]:
@@ -78,16 +80,16 @@ class Alternating:
         point, costs = padded(point), penalised(costs, side.penalty, n_live)
         totals = side.counts.row_totals[:, None]
         floors = padded(FLOOR * totals / np.maximum(costs[:, :n_live], TINY))
-        rngs = self.rng.spawn(len(side.counts.blocks))
+        rngs = self.rng.spawn(len(side.counts))
 
         def task(index: int) -> None:
-            at, block = side.counts.rows[index], side.counts.blocks[index]
+            at, block = side.counts.runs[index], side.counts.block(index)
             arrays = floors[at], totals[at], padded_zeros(*point[at].shape)
             rows = Rows(block, other, costs[at], float(side.penalty.l2), *arrays, rngs[index])
             with np.errstate(all="ignore"):  # A step too long may overflow; it is then undone.
                 self._make_passes(rows, point[at], side.rates[at])
 
-        side.counts.crew.run(task, len(rngs))
+        list(side.counts.threads.map(task, range(len(rngs))))
         return point
 
     def _make_passes(self, rows: Rows, point: np.ndarray, rates: np.ndarray) -> None:

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from skrank.decomposition._counts import Counts
-from skrank.decomposition._history import History
-from skrank.decomposition._lanes import padded_zeros
-from skrank.decomposition._likelihood import Factors, Objective
+from skrank.decomposition._kernels.lanes import padded_zeros
+from skrank.decomposition._kernels.sparse import TINY, sweep
+from skrank.decomposition._objective.counts import Counts
+from skrank.decomposition._objective.likelihood import Factors, Objective
 from skrank.decomposition._solvers.extrapolation import MovingFactor
-from skrank.decomposition._sparse import TINY, sweep
+from skrank.decomposition._solvers.history import History
 
 _MOST_MOMENTUM = 0.95
 _REVIVAL = 0.1  # Share of an even split to which a growing loading is lifted.
@@ -35,7 +35,7 @@ class _Poisson:
         penalty = objective.profile_penalty.times(counts.shape[0])
         self.profiles = MovingFactor(start.profiles, counts.feature_totals, k, penalty, 0.0)
         self.loading_gains = self.loadings.empty_gains()
-        self.profile_gains = self.profiles.empty_gains(len(counts.blocks))
+        self.profile_gains = self.profiles.empty_gains(len(counts))
         self.offset = counts.sum(self.likelihood.offset, counts.batch)
 
     def run(self, history: History) -> Factors:
@@ -53,9 +53,9 @@ class _Poisson:
                 for factor in (self.loadings, self.profiles):
                     factor.reset(factor.plain)
             else:
-                best, momentum, crew = loss, _momentum(n_steps), self.counts.crew
-                self.loadings.update(self.loading_gains, costs, momentum, crew)
-                self.profiles.update(self.profile_gains, self.profile_costs(), momentum, crew)
+                best, momentum, threads = loss, _momentum(n_steps), self.counts.threads
+                self.loadings.update(self.loading_gains, costs, momentum, threads)
+                self.profiles.update(self.profile_gains, self.profile_costs(), momentum, threads)
                 n_steps += 1
             history.record(best)
         return Factors.of(self.loadings.plain, self.profiles.plain)
@@ -65,12 +65,12 @@ class _Poisson:
         counts, loadings, profiles = self.counts, self.loadings.point, self.profiles.point
 
         def task(index: int) -> float:
-            rows = counts.rows[index]
+            rows = counts.runs[index]
             gains = self.loading_gains[0, rows], self.profile_gains[index]
             damping = self.likelihood.damping(counts.batch[rows], pull=1.0)
-            return sweep(counts.blocks[index], loadings[rows], profiles, *gains, damping).sum()
+            return sweep(counts.block(index), loadings[rows], profiles, *gains, damping).sum()
 
-        return sum(counts.crew.run(task, len(counts.blocks)))
+        return sum(counts.threads.map(task, range(len(counts))))
 
     def fixed_loss(self) -> float:
         """Return the loss that needs no sweep: the offset and the penalties."""
@@ -123,12 +123,12 @@ class _NegativeBinomial(_Poisson):
                 corrections = [
                     _Correction(gain, cost, *pair, caution) for gain, cost, pair in sides
                 ]
-            momentum, crew = _momentum(n_steps), self.counts.crew
+            momentum, threads = _momentum(n_steps), self.counts.threads
             for correction, gain, cost in zip(corrections, gains, costs, strict=True):
                 correction.apply(gain, cost)
-            self.loadings.update(gains[0], corrections[0].scale(costs[0]), momentum, crew)
+            self.loadings.update(gains[0], corrections[0].scale(costs[0]), momentum, threads)
             self.profiles.update(
-                gains[1], corrections[1].scale(self.profile_costs()), momentum, crew
+                gains[1], corrections[1].scale(self.profile_costs()), momentum, threads
             )
             n_steps += 1
             history.record(best)

@@ -1,9 +1,12 @@
 """One factor under multiplicative updates with momentum."""
 
+from functools import reduce
+
 import numpy as np
 
-from skrank.decomposition._counts import Crew
-from skrank.decomposition._lanes import (
+from skrank._core.runs import equal_runs
+from skrank._core.threads import Threads
+from skrank.decomposition._kernels.lanes import (
     WIDTH,
     add_to,
     lean_kernel,
@@ -15,8 +18,8 @@ from skrank.decomposition._lanes import (
     sqrt,
     store,
 )
-from skrank.decomposition._likelihood import Penalty
-from skrank.decomposition._sparse import TINY
+from skrank.decomposition._kernels.sparse import TINY
+from skrank.decomposition._objective.likelihood import Penalty
 
 # No component explains less than this share of a row or feature, since zero would be for ever.
 FLOOR = 1e-6
@@ -39,30 +42,30 @@ class MovingFactor:
         self._l1 = np.full(start.shape[1], np.inf, np.float32)  # Holds the padding at zero.
         self._l1[:n_live] = penalty.l1 + TINY
         self._settings = float(penalty.l2), revival / n_live
-        self._n_tasks = min(2 * (start.size // (2 * _VALUES_PER_TASK)), 32) or 1
+        n_tasks = min(2 * (start.size // (2 * _VALUES_PER_TASK)), 32) or 1
+        self._runs = equal_runs(len(start), -(-len(start) // n_tasks))
         self.sums = self.plain_sums = self.point.sum(axis=0, dtype=float)
 
     @property
     def plain(self) -> np.ndarray:
         return np.square(self._roots)
 
-    def update(self, gains: np.ndarray, costs: np.ndarray, momentum: float, crew: Crew) -> None:
+    def update(
+        self, gains: np.ndarray, costs: np.ndarray, momentum: float, threads: Threads
+    ) -> None:
         """Multiply by gains / costs. `gains` is a stack to add up, and is left at zero.
 
         `costs` has one row for all, or a row for each.
         """
         costs = np.ascontiguousarray(costs, np.float32)
-        sums = np.zeros((self._n_tasks, 2, self.point.shape[1]))
         arrays = self.point, self._roots, gains, costs, self._totals, self._l1
 
-        def task(index: int) -> None:
-            start, stop = (len(self.point) * end // self._n_tasks for end in (index, index + 1))
-            own_sums = np.zeros(sums.shape[1:])
-            _update(*arrays, *self._settings, momentum, start, stop, own_sums)
-            sums[index] = own_sums
+        def task(run: slice) -> np.ndarray:
+            sums = np.zeros((2, self.point.shape[1]))
+            _update(*arrays, *self._settings, momentum, run.start, run.stop, sums)
+            return sums
 
-        crew.run(task, self._n_tasks)
-        self.plain_sums, self.sums = sums.sum(axis=0)
+        self.plain_sums, self.sums = reduce(np.add, threads.map(task, self._runs))
 
     def reset(self, point: np.ndarray) -> None:
         """Go to `point`, at rest."""

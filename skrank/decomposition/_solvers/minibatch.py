@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skrank.decomposition._lanes import (
+from skrank.decomposition._kernels.lanes import (
     WIDTH,
     add_to,
     lean_kernel,
@@ -10,7 +10,7 @@ from skrank.decomposition._lanes import (
     padded_zeros,
     store,
 )
-from skrank.decomposition._solvers.rows import Rows, entry_ratio, shuffle
+from skrank.decomposition._solvers.rows import Rows, Walk, entry_ratio, shuffle
 
 
 def propose(
@@ -22,22 +22,8 @@ def propose(
 
 
 @lean_kernel
-def _walk(
-    data: np.ndarray,
-    indices: np.ndarray,
-    indptr: np.ndarray,
-    other: np.ndarray,
-    costs: np.ndarray,
-    l2: float,
-    floors: np.ndarray,
-    totals: np.ndarray,
-    points: np.ndarray,
-    steps: np.ndarray,
-    seed: int,
-    order: np.ndarray,
-    batch_size: int,
-    gain: np.ndarray,
-) -> None:
+def _walk(walk: Walk, batch_size: int, gain: np.ndarray) -> None:
+    data, indices, indptr, other, costs, l2, floors, totals, points, steps, seed, order = walk
     for row in range(len(points)):
         size, point = indptr[row + 1] - indptr[row], points[row]
         shuffle(order, size, seed + row)

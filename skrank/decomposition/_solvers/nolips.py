@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from skrank.decomposition._kernels.sparse import TINY
 from skrank.decomposition._solvers.rows import Rows
-from skrank.decomposition._sparse import TINY
 
 
 def propose(rows: Rows, point: np.ndarray, gradient: np.ndarray, rates: np.ndarray) -> np.ndarray:

@@ -5,10 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from skrank._core.block import Block
-from skrank.decomposition._lanes import WIDTH, lean_kernel, load, maximum, padded, splat, total
-from skrank.decomposition._likelihood import Penalty
-from skrank.decomposition._sparse import TINY, row_buffers, sweep
+from skrank._core.matrix.block import Block
+from skrank.decomposition._kernels.lanes import (
+    WIDTH,
+    lean_kernel,
+    load,
+    maximum,
+    padded,
+    splat,
+    total,
+)
+from skrank.decomposition._kernels.sparse import TINY, row_buffers, sweep
+from skrank.decomposition._objective.likelihood import Penalty
+
+Walk = tuple[Any, ...]  # What `Rows.walk` hands to every stochastic kernel.
 
 
 @dataclass(frozen=True)
@@ -50,7 +60,7 @@ class Rows:
         trial, order = padded(point), row_buffers(self.block, 0)[0]
         problem = self.other, self.costs, self.l2, self.floors, self.totals.ravel()
         seed = int(self.rng.integers(2**62))
-        kernel(*self.block[:3], *problem, trial, steps.ravel(), seed, order, *more)
+        kernel((*self.block[:3], *problem, trial, steps.ravel(), seed, order), *more)
         return trial
 
 

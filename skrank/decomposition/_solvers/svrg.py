@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from skrank.decomposition._lanes import WIDTH, lean_kernel, load, store
-from skrank.decomposition._solvers.rows import Rows, entry_ratio, shuffle
+from skrank.decomposition._kernels.lanes import WIDTH, lean_kernel, load, store
+from skrank.decomposition._solvers.rows import Rows, Walk, entry_ratio, shuffle
 
 
 def propose(rows: Rows, point: np.ndarray, gradient: np.ndarray, rates: np.ndarray) -> np.ndarray:
@@ -12,22 +12,8 @@ def propose(rows: Rows, point: np.ndarray, gradient: np.ndarray, rates: np.ndarr
 
 
 @lean_kernel
-def _walk(
-    data: np.ndarray,
-    indices: np.ndarray,
-    indptr: np.ndarray,
-    other: np.ndarray,
-    costs: np.ndarray,
-    l2: float,
-    floors: np.ndarray,
-    totals: np.ndarray,
-    points: np.ndarray,
-    steps: np.ndarray,
-    seed: int,
-    order: np.ndarray,
-    snapshots: np.ndarray,
-    gradients: np.ndarray,
-) -> None:
+def _walk(walk: Walk, snapshots: np.ndarray, gradients: np.ndarray) -> None:
+    data, indices, indptr, other, _, l2, floors, totals, points, steps, seed, order = walk
     for row in range(len(points)):
         size, point, snapshot = indptr[row + 1] - indptr[row], points[row], snapshots[row]
         shuffle(order, size, seed + row)

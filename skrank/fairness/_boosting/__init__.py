@@ -1,1 +1,1 @@
-"""The parts of BuDROClassifier: the adversary, the rounds, calibration and the trees."""
+"""BuDROClassifier and its parts: the loss, the adversary, the rounds and the trees."""

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skrank.fairness._transport.problem import Plan, Problem, equal_runs
+from skrank._core.runs import equal_runs
+from skrank.fairness._boosting.loss import LogLoss
+from skrank.fairness._transport.problem import Plan, Problem
 from skrank.fairness._transport.solvers import SOLVERS, Options
 
 AUTO_BUDGET = 0.025  # Of the mean cost between two rows.
@@ -47,7 +49,9 @@ class Adversary:
     has its share of the budget and its own price.
     """
 
-    def __init__(self, points: np.ndarray, mass: np.ndarray, rules: Rules, pace: float) -> None:
+    def __init__(
+        self, points: np.ndarray, mass: np.ndarray, loss: LogLoss, rules: Rules, pace: float
+    ) -> None:
         """`pace` is the learning rate of the trees."""
         self.points, self.mass, self.rules = points, mass, rules
         self.arrivals = mass.copy()
@@ -55,7 +59,8 @@ class Adversary:
         self._groups = shard_groups(len(mass), rules.shard_size, rules.plan_rate)
         self._stride = _period(rules.plan_rate) // len(self._groups) if rules.rests else 1
         self._rate = 1 - (1 - rules.plan_rate) ** (len(self._groups) * self._stride)
-        self._class_weight = balancing_weights(mass)
+        self._class_weight = loss.label_weights(mass)
+        self._of_constant = loss.of_constant(mass)
         self._of_loss = np.interp(pace, *_OF_LOSS)
         self._last = Turn(0.0, 0.0, 0.0)
 
@@ -88,20 +93,13 @@ class Adversary:
         """Where moves are cheap, any budget lets the adversary erase the signal. This does not."""
         if self.rules.gain_cap is None:
             return np.inf
-        advantage = max(np.log(np.count_nonzero(self._class_weight)) - mean_loss, 0.0)
+        advantage = max(self._of_constant - mean_loss, 0.0)
         return self.rules.gain_cap * min(_OF_ADVANTAGE * advantage, self._of_loss * mean_loss)
 
 
 def _period(plan_rate: float) -> int:
     """Rounds between a shard's turns, so that it has about two within the average's memory."""
     return max(1, round(0.5 / plan_rate))
-
-
-def balancing_weights(mass: np.ndarray) -> np.ndarray:
-    """Return the weights that give every class with any mass the same, and keep the total."""
-    totals = mass.sum(axis=0)
-    even = totals.sum() / np.count_nonzero(totals)
-    return np.divide(even, totals, out=np.zeros(len(totals)), where=totals > 0)
 
 
 def shard_groups(n_rows: int, shard_size: int | None, plan_rate: float) -> list[list[slice]]:

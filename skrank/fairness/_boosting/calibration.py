@@ -1,11 +1,13 @@
 """One increasing map from the trees' margins to log-probabilities."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 from scipy.optimize import minimize
 
-from skrank.fairness._boosting.adversary import balancing_weights
 from skrank.fairness._boosting.folds import rows_repeat
-from skrank.fairness._boosting.rounds import probability_and_loss
+from skrank.fairness._boosting.loss import LOG_LOSS
 
 _LOG_SLOPE_RANGE = (np.log(0.02), np.log(1000.0))
 
@@ -19,23 +21,21 @@ def fit_calibration(
     the `prior`. Weak penalties pull towards the margins as they are, which decides what little
     data cannot. A class without mass keeps its prior.
     """
-    margins = margins.astype(np.float64)
+    margins = LOG_LOSS.logits(margins.astype(np.float64))
     present = mass.any(axis=0)
     offsets = np.log(prior)
     if present.sum() < 2:
         return 1.0, offsets
-    if margins.ndim == 1:
-        margins = np.column_stack([np.zeros(len(margins)), margins])
     margins, mass = margins[:, present], mass[:, present]
     n_rows = max(np.count_nonzero(mass), mass.sum() if rows_repeat(mass) else 0)
-    target = mass * balancing_weights(mass) * prior[present]
+    target = LOG_LOSS.shares(mass) * prior[present]
     target *= n_rows / target.sum()
     total = target.sum(axis=1, keepdims=True)
 
     def objective(unknowns: np.ndarray) -> tuple[float, np.ndarray]:
         slope = np.exp(unknowns[0])
-        probability, loss = probability_and_loss(slope * margins + offsets[present] + unknowns[1:])
-        residual = total * probability - target
+        loss = LOG_LOSS.by_label(slope * margins + offsets[present] + unknowns[1:])
+        residual = total * np.exp(-loss) - target
         gradient = np.r_[slope * np.vdot(residual, margins), residual.sum(axis=0)]
         value = np.vdot(target, loss) + unknowns @ unknowns / 2
         return value / n_rows, (gradient + unknowns) / n_rows
@@ -50,3 +50,21 @@ def fit_calibration(
     ).x
     offsets[present] += best[1:]
     return float(np.exp(best[0])), offsets
+
+
+def class_prior(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """Return the share of each class that the probabilities assume."""
+    if isinstance(class_weight, Mapping):
+        labels = classes.tolist()
+        weights = np.array([class_weight.get(label, 1.0) for label in labels], dtype=np.float64)
+        # An extra key may be a class that this fold lacks; beside a missing one it is a mistake.
+        if (extra := set(class_weight) - set(labels)) and set(labels) - set(class_weight):
+            raise ValueError(f"class_weight names {extra.pop()!r}, but y holds {sorted(labels)}.")
+        if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+            raise ValueError(f"class_weight must be finite and positive; got {class_weight!r}.")
+        totals = totals * weights
+    elif class_weight == "balanced":
+        totals = np.ones(len(classes))
+    elif class_weight is not None:
+        raise ValueError(f"class_weight must be None, 'balanced' or a dict; got {class_weight!r}.")
+    return np.maximum(totals / totals.sum(), 1e-15)

@@ -8,11 +8,11 @@ from sklearn.base import clone
 from sklearn.utils import check_array
 from sklearn.utils.validation import has_fit_parameter, validate_data
 
-from skrank.fairness._distinct_rows import DistinctRows
-from skrank.fairness._metric.encoding import MAX_WIDTH, fold, folding_matrix
-from skrank.fairness._projector import FairProjector, check_dense_size
-from skrank.fairness._protected import Protected, find_protected
-from skrank.fairness._transport.problem import equal_runs
+from skrank._core.runs import equal_runs
+from skrank._core.table.distinct_rows import DistinctRows
+from skrank.fairness._attributes.protected import Protected, find_protected
+from skrank.fairness._metric.encoding import MAX_WIDTH, hashed_places, hashing_matrix
+from skrank.fairness._metric.projector import FairProjector, check_dense_size
 
 
 def fit_fair_space(
@@ -45,7 +45,7 @@ def _centred_points(output: Any, n_rows: int, wanted: np.ndarray) -> np.ndarray:
     if output.shape[0] != n_rows:
         raise ValueError(f"fair_metric returned {output.shape[0]} rows for {n_rows}.")
     if sparse.issparse(output) and output.shape[1] > MAX_WIDTH:
-        output = output @ folding_matrix(*fold(output.shape[1]))
+        output = output @ hashing_matrix(*hashed_places(output.shape[1]))
     check_dense_size(len(wanted), output.shape[1], np.float32)
     points = np.empty((len(wanted), output.shape[1]), dtype=np.float32)
     centre = None

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from skrank.fairness._boosting.rounds import Sample
+
 _FEW_ROWS = 256
 _N_FOLDS = 4
 _ENOUGH_HELD_OUT = 3000
@@ -51,3 +53,16 @@ def _spread_within_class(labels: np.ndarray) -> np.ndarray:
     rank = np.empty(len(labels))
     rank[np.argsort(labels, kind="stable")] = np.arange(len(labels))
     return (rank - (np.cumsum(counts) - counts)[labels] + 0.5) / counts[labels]
+
+
+def hold_out(
+    sample: Sample, fraction: float, rng: np.random.Generator
+) -> tuple[np.ndarray, Sample]:
+    """Return the mass that is left for training, and the rows to validate on."""
+    (held,) = deal(sample.mass, np.array([fraction]), rng)
+    if not held.any():
+        raise ValueError(
+            f"Too few samples for early stopping: validation_fraction={fraction} of "
+            f"{len(held)} distinct rows leaves none to validate on. Raise it, or pass X_val."
+        )
+    return sample.mass - held, sample.with_mass(held)

@@ -7,7 +7,9 @@ import numpy as np
 import xgboost
 
 from skrank._core.progress import progress
-from skrank.fairness._boosting.adversary import Adversary, Rules, Turn, balancing_weights
+from skrank.fairness._boosting.adversary import Adversary, Rules, Turn
+from skrank.fairness._boosting.loss import LogLoss
+from skrank.fairness._boosting.openmp import fork_safe
 from skrank.fairness._transport.problem import Plan
 
 
@@ -35,6 +37,7 @@ class Recipe:
     columns and levels that a split chooses among.
     """
 
+    loss: LogLoss
     params: dict[str, Any]
     matrix_options: dict[str, Any]
     n_choices: int
@@ -55,6 +58,7 @@ class Boosted:
     plans: dict[int, Plan]
 
 
+@fork_safe
 def boost(
     train: Sample, recipe: Recipe, validation: Sample | None = None, description: str = "BuDRO"
 ) -> Boosted:
@@ -69,28 +73,29 @@ def boost(
     if validation is not None:
         matrices.append(xgboost.QuantileDMatrix(validation.features, ref=matrix, **options))
     booster = xgboost.Booster(recipe.params | {"learning_rate": recipe.learning_rate}, matrices)
-    rules = recipe.rules
-    adversary = rules and Adversary(train.points, train.mass, rules, recipe.learning_rate)
-    n_rows, n_classes = train.mass.shape
-    shares, class_weight = balanced_shares(train.mass), balancing_weights(train.mass)
+    rules, objective = recipe.rules, recipe.loss
+    adversary = rules and Adversary(
+        train.points, train.mass, objective, rules, recipe.learning_rate
+    )
+    shares, class_weight = objective.shares(train.mass), objective.label_weights(train.mass)
     # Sums of multiples of this are exact, so they do not depend on how threads divide the rows.
     grid = 2.0 ** (np.ceil(np.log2(train.mass.sum())) - 50)
 
-    best_margins = margins = np.zeros(n_rows if n_classes == 2 else (n_rows, n_classes))
+    best_margins = margins = objective.first_margins(train.mass)
     turns: list[Turn] = []
     losses, validation_losses = [], []
     for step in progress(range(recipe.n_rounds), description, recipe.verbose):
-        probability, loss = probability_and_loss(margins)
+        loss = objective.by_label(margins)
         losses.append(np.vdot(shares, loss))
         turns.append(adversary.move(step, loss, losses[-1]) if adversary else Turn(0.0, 0.0, 0.0))
         mass = adversary.arrivals if adversary else train.mass
-        derivatives = _derivatives(probability, mass * class_weight)
+        derivatives = objective.derivatives(loss, mass * class_weight)
         gradient, hessian = ((np.rint(d / grid) * grid).astype(np.float32) for d in derivatives)
         booster.boost(matrix, step, grad=gradient, hess=hessian)
         margins = _margins(booster, matrix)
         if validation is not None:
-            _, loss = probability_and_loss(_margins(booster, matrices[1]))
-            validation_losses.append(np.vdot(balanced_shares(validation.mass), loss))
+            loss = objective.by_label(_margins(booster, matrices[1]))
+            validation_losses.append(np.vdot(objective.shares(validation.mass), loss))
         best = step if recipe.patience is None else int(np.argmin(validation_losses))
         if best == step:
             best_margins = margins
@@ -104,33 +109,6 @@ def boost(
     booster = booster[: best + 1]  # A copy, which lets go of the matrices.
     booster.set_param("device", "cpu")
     return Boosted(booster, best_margins, history, adversary.plans if adversary else {})
-
-
-def balanced_shares(mass: np.ndarray) -> np.ndarray:
-    """Scale the mass so that it sums to 1, evenly between the classes."""
-    return mass * (balancing_weights(mass) / mass.sum())
-
-
-def probability_and_loss(margins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each row's probability and log loss per label. Two classes have one margin."""
-    if margins.ndim == 1:
-        loss = np.empty((len(margins), 2))
-        shared = np.log1p(np.exp(-np.abs(margins)))
-        loss[:, 0], loss[:, 1] = shared + np.maximum(margins, 0), shared - np.minimum(margins, 0)
-    else:
-        loss = margins.max(axis=1, keepdims=True) - margins
-        loss += np.log(np.exp(-loss).sum(axis=1, keepdims=True))
-    return np.exp(-loss), loss
-
-
-def _derivatives(probability: np.ndarray, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The gradient and Hessian of the loss of rows that hold some mass of every label."""
-    if mass.shape[1] == 2:
-        (p0, p1), (mass0, mass1) = probability.T, mass.T
-        return mass0 * p1 - mass1 * p0, (mass0 + mass1) * np.maximum(p0 * p1, 1e-9)
-    total = mass.sum(axis=1, keepdims=True)
-    curvature = np.maximum(2 * probability * (1 - probability), 1e-9)  # As in XGBoost 3.0.
-    return total * probability - mass, total * curvature
 
 
 def _margins(booster: xgboost.Booster, matrix: xgboost.DMatrix) -> np.ndarray:

@@ -1,88 +1,20 @@
-"""What XGBoost is shown of a table, and the finished trees."""
+"""The finished trees."""
 
 import json
-import os
 import re
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import xgboost
-from scipy import sparse
 
-from skrank._core.threads import thread_count
-from skrank.fairness._table import Schema, Table
-from skrank.fairness._transport.problem import equal_runs
+from skrank._core.table.typed import Table
+from skrank.fairness._boosting.openmp import fork_safe, xgboost_threads
+from skrank.fairness._boosting.view import View
 
-_SPARSE_COLUMNS = 512
-_SPARSE_DENSITY = 0.1
-_STORED_NAN = -1e30  # Where absent means zero, a missing value is stored as the lowest.
 _PREDICT_VALUES = 1 << 22
-_THREADED_VALUES = 20_000  # Below this, threads cost more than they save.
-_importing_process = os.getpid()
 
 
-def xgboost_threads(n_jobs: int | None, n_values: int) -> int:
-    """Resolve `n_jobs`. A forked child gets one thread, because GNU OpenMP would hang on more."""
-    n_threads = thread_count(n_jobs)
-    return n_threads if n_values >= _THREADED_VALUES and os.getpid() == _importing_process else 1
-
-
-def _one_thread_after_fork() -> None:
-    """Parts of XGBoost ignore the count that they are given, and use this one."""
-    xgboost.set_config(nthread=1)
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_one_thread_after_fork)
-
-
-@dataclass(frozen=True, eq=False)
-class View:
-    """How a table is shown to the trees. Fitted estimators pickle it, so its fields are fixed.
-
-    The `hidden` columns are zero. XGBoost reads a zero that is not stored as missing, so whether
-    zeros are stored depends on the training table's content, and never on its container.
-    """
-
-    schema: Schema
-    hidden: np.ndarray
-    is_sparse: bool
-
-    @property
-    def feature_types(self) -> list[str] | None:
-        levels = self.schema.levels
-        kinds = ["c" if len(levels.get(j, ())) else "q" for j in range(len(self.schema.kinds))]
-        return kinds if "c" in kinds else None
-
-    def features(self, table: Table) -> Any:
-        """Return the table as float32, dense or CSR."""
-        if self.is_sparse:
-            raw = table.matrix(dtype=np.float32) if not table.is_sparse else table.array
-            matrix = sparse.csr_matrix(raw, copy=True)
-            matrix.data = Table(self.schema, matrix.data[None]).matrix(dtype=np.float32)[0]
-            matrix.data[np.isnan(matrix.data)] = _STORED_NAN
-            matrix.data[np.isin(matrix.indices, self.hidden)] = 0
-            matrix.eliminate_zeros()
-            return matrix
-        matrix = table.matrix(dtype=np.float32)
-        if len(self.hidden):
-            matrix = matrix.copy(order="K") if np.may_share_memory(matrix, table.array) else matrix
-            matrix[:, self.hidden] = 0
-        return matrix
-
-
-def is_wide_and_sparse(table: Table) -> bool:
-    """Whether the table has many columns, all numbers, and mostly zeros."""
-    if table.shape[1] <= _SPARSE_COLUMNS or table.schema.levels:
-        return False
-    if table.array is None:
-        n_stored = sum(np.count_nonzero(table.column(j)) for j in range(table.shape[1]))
-    else:
-        n_stored = np.count_nonzero(table.array.data if table.is_sparse else table.array)
-    return bool(n_stored < _SPARSE_DENSITY * table.shape[0] * table.shape[1])
-
-
+@fork_safe
 def finish(
     booster: xgboost.Booster, slope: float, offsets: np.ndarray, class_order: np.ndarray
 ) -> bytes:
@@ -108,6 +40,7 @@ def finish(
     return bytes(_load(json.dumps(document).encode(), 1).save_raw("ubj"))
 
 
+@fork_safe
 def _load(model: bytes, n_threads: int) -> xgboost.Booster:
     booster = xgboost.Booster({"nthread": n_threads})
     booster.load_model(bytearray(model))
@@ -125,6 +58,7 @@ class Trees:
     def __reduce__(self) -> tuple[type, tuple[bytes, View]]:
         return Trees, (self.model, self.view)
 
+    @fork_safe
     def margins(self, table: Table, n_jobs: int | None) -> np.ndarray:
         booster = self._booster(n_jobs, table)
         parts = [
@@ -133,6 +67,7 @@ class Trees:
         ]
         return np.concatenate(parts, dtype=np.float64)
 
+    @fork_safe
     def contributions(self, table: Table, n_jobs: int | None) -> np.ndarray:
         booster = self._booster(n_jobs, table)
         options = {"nthread": xgboost_threads(n_jobs, table.shape[0] * table.shape[1])}
@@ -144,6 +79,7 @@ class Trees:
         ]
         return np.concatenate(parts, dtype=np.float64)
 
+    @fork_safe
     def importances(self) -> np.ndarray:
         """Return each column's mean gain per split, as shares, like ``XGBClassifier``."""
         gains = np.zeros(len(self.view.schema.kinds))
@@ -153,7 +89,7 @@ class Trees:
 
     def named_booster(self, n_jobs: int | None) -> xgboost.Booster:
         """Return a Booster of its own, with the columns' names if XGBoost allows them."""
-        booster = _load(self.model, xgboost_threads(n_jobs, _THREADED_VALUES))
+        booster = _load(self.model, xgboost_threads(n_jobs))
         names = self.view.schema.names
         if names and len(set(names)) == len(names) and not re.search(r"[\[\]<]", "".join(names)):
             booster.feature_names = list(names)
@@ -168,5 +104,5 @@ class Trees:
 
     def _blocks(self, table: Table) -> Any:
         stays_sparse = self.view.is_sparse and table.is_sparse
-        size = None if stays_sparse else max(256, _PREDICT_VALUES // table.shape[1])
-        return (self.view.features(table.take(run)) for run in equal_runs(table.shape[0], size))
+        runs = [slice(None)] if stays_sparse else table.runs(values=_PREDICT_VALUES)
+        return (self.view.features(table[run]) for run in runs)

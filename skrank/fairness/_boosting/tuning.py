@@ -6,7 +6,8 @@ import numpy as np
 import xgboost
 
 from skrank.fairness._boosting.folds import draw_folds, effective_size
-from skrank.fairness._boosting.rounds import Boosted, Recipe, Sample, balanced_shares, boost
+from skrank.fairness._boosting.openmp import fork_safe
+from skrank.fairness._boosting.rounds import Boosted, Recipe, Sample, boost
 
 SLOW, FAST = 0.04, 0.3
 _EARLY_ROUNDS = (10, 13, 16)  # At the fast rate, about as far as 100 rounds go at the slow one.
@@ -50,10 +51,10 @@ def tune_and_boost(
         ):
             resting = replace(refit, rules=refit.rules and replace(refit.rules, rests=True))
             margins, mass = _predict_folds(_fit_folds(train, folds, resting, "Calibrating"))
-            accuracy = _balanced_accuracy(margins, mass)
+            accuracy = recipe.loss.accuracy(margins, mass)
         else:
             margins, mass = boosted.margins, train.mass
-            accuracy = _balanced_accuracy(margins, np.sum(folds or [mass], axis=0))
+            accuracy = recipe.loss.accuracy(margins, np.sum(folds or [mass], axis=0))
         if accuracy >= floor:
             break
     return Tuned(boosted, attempt.learning_rate, margins, mass)
@@ -74,7 +75,7 @@ def _plan_attempts(
     plain = replace(recipe, rules=None, learning_rate=FAST, n_rounds=late[-1], patience=None)
     pilots = _fit_folds(replace(train, points=train.points[:, :0]), folds, plain, "Pilot")
     early_accuracy, late_accuracy = (
-        float(np.mean([_balanced_accuracy(*_predict_folds(pilots, n)) for n in rounds]))
+        float(np.mean([recipe.loss.accuracy(*_predict_folds(pilots, n)) for n in rounds]))
         for rounds in (early, late)
     )
     rate = np.interp(late_accuracy - early_accuracy, _UNDERFIT, (SLOW, FAST))
@@ -110,6 +111,7 @@ def _fit_folds(
     ]
 
 
+@fork_safe
 def _predict_folds(
     fits: list[tuple[xgboost.Booster, Sample]], n_rounds: int = 0
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -119,8 +121,3 @@ def _predict_folds(
         for booster, fold in fits
     ]
     return np.concatenate(margins), np.concatenate([fold.mass for _, fold in fits])
-
-
-def _balanced_accuracy(margins: np.ndarray, mass: np.ndarray) -> float:
-    predicted = (margins > 0).astype(int) if margins.ndim == 1 else margins.argmax(axis=1)
-    return balanced_shares(mass)[np.arange(len(mass)), predicted].sum()

@@ -1,1 +1,1 @@
-"""The parts of FairProjector: encoding a table, and the directions to remove from it."""
+"""FairProjector and its parts: encoding a table, and the directions to remove from it."""

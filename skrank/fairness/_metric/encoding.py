@@ -7,8 +7,8 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from skrank.fairness._distinct_rows import MANY_LEVELS, level_counts
-from skrank.fairness._table import Table
+from skrank._core.table.distinct_rows import MANY_LEVELS, level_counts
+from skrank._core.table.typed import Table
 
 MAX_WIDTH = 1024
 _SHARED_COLUMNS = 32  # For the levels of a category that are too rare for a column each.
@@ -43,16 +43,16 @@ class Encoding:
         return min(len(self.source), MAX_WIDTH)
 
     @property
-    def is_folded(self) -> bool:
+    def is_hashed(self) -> bool:
         """Whether there are so many encoded columns that they share the output's columns."""
         return len(self.source) > MAX_WIDTH
 
     def apply(self, table: Table) -> np.ndarray:
         """Return the points of a table that is small enough to make dense."""
         places = np.searchsorted(self.source, self.numbers)
-        column, sign = fold(len(self.source))
-        if self.is_folded:
-            points = self._folded_numbers(table, column[places], sign[places])
+        column, sign = hashed_places(len(self.source))
+        if self.is_hashed:
+            points = self._hashed_numbers(table, column[places], sign[places])
         else:
             points = np.zeros((table.shape[0], self.width))
             values = (table.matrix(self.numbers) - self.mean) * self.factor
@@ -67,17 +67,17 @@ class Encoding:
             points[rows, column[level_place[codes]]] += sign[level_place[codes]] * level_sign[codes]
         return points
 
-    def _folded_numbers(self, table: Table, column: np.ndarray, sign: np.ndarray) -> np.ndarray:
+    def _hashed_numbers(self, table: Table, column: np.ndarray, sign: np.ndarray) -> np.ndarray:
         """Centre after the product, so that a sparse table stays sparse until it is narrow."""
         raw = table.matrix(self.numbers) if table.array is None else table.array[:, self.numbers]
         values = sparse.csr_array(raw, dtype=np.float64, copy=True)
         missing = np.isnan(values.data)
         values.data[missing] = self.mean[values.indices[missing]]
-        folding = folding_matrix(column, sign * self.factor)
-        return (values @ folding).toarray() - self.mean @ folding
+        hashing = hashing_matrix(column, sign * self.factor)
+        return (values @ hashing).toarray() - self.mean @ hashing
 
 
-def fold(n_columns: int) -> tuple[np.ndarray, np.ndarray]:
+def hashed_places(n_columns: int) -> tuple[np.ndarray, np.ndarray]:
     """Give each column a place and a sign in `MAX_WIDTH` columns, as in feature hashing.
 
     Squared distances keep their expected values. Up to `MAX_WIDTH` columns, nothing changes.
@@ -85,11 +85,11 @@ def fold(n_columns: int) -> tuple[np.ndarray, np.ndarray]:
     column = np.arange(n_columns)
     if n_columns <= MAX_WIDTH:
         return column, np.ones(n_columns)
-    # The legacy generator's stream is frozen, so a saved model folds alike under every NumPy.
+    # The legacy generator's stream is frozen, so a saved model hashes alike under every NumPy.
     return column % MAX_WIDTH, np.random.RandomState(0).choice([-1.0, 1.0], n_columns)
 
 
-def folding_matrix(column: np.ndarray, factor: np.ndarray) -> sparse.csr_array:
+def hashing_matrix(column: np.ndarray, factor: np.ndarray) -> sparse.csr_array:
     """Return the matrix that sends input column j to ``column[j]``, times ``factor[j]``."""
     return sparse.csr_array((factor, column, np.arange(len(column) + 1)), (len(column), MAX_WIDTH))
 

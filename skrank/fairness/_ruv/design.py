@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from skrank._core.jit import frozen
-from skrank.fairness._ruv.chunks import Chunk, Chunks
-from skrank.fairness._table import Schema, infinity_error
+from skrank._core.table.reading import infinity_error
+from skrank._core.table.typed import Schema, Table
+from skrank.fairness._ruv.training import Training
 
 MAX_TERMS = 1000
 _CELLS_PER_DEVIATION = 4
@@ -83,16 +84,16 @@ class Design:
         ]
 
 
-def fit_design(chunks: Chunks, columns: np.ndarray) -> Design:
+def fit_design(training: Training, columns: np.ndarray) -> Design:
     """Find the means and deviations of the protected `columns`, which must vary."""
-    schema = chunks.schema
+    schema = training.schema
     sizes = [len(schema.levels[j]) if j in schema.levels else 1 for j in columns]
     if sum(sizes) > MAX_TERMS:
         raise ValueError(
             f"The protected columns have {sum(sizes):,} levels, over the limit of {MAX_TERMS:,}. "
             f"Merge the rare levels of {schema.name(columns[np.argmax(sizes)])!r}."
         )
-    summaries = chunks.reduce(_summarize, columns)
+    summaries = training.sum(_summarize, columns=columns)
     moments = [_combine(parts, schema, j) for parts, j in zip(summaries, columns, strict=True)]
     return Design(
         columns,
@@ -103,16 +104,18 @@ def fit_design(chunks: Chunks, columns: np.ndarray) -> Design:
     )
 
 
-def _summarize(chunk: Chunk, columns: np.ndarray) -> tuple[list[Any], ...]:
-    """For each column, a list of one summary, so that adding them joins the chunks'."""
-    return tuple(_summarize_column(chunk, position) for position in columns)
+def _summarize(
+    table: Table, subgroups: np.ndarray, weights: np.ndarray, columns: np.ndarray
+) -> tuple[list[Any], ...]:
+    """For each column, a list of one summary, so that adding them joins the blocks'."""
+    return tuple(_summarize_column(table, weights, position) for position in columns)
 
 
-def _summarize_column(chunk: Chunk, position: int) -> list[Any]:
-    schema = chunk.table.schema
-    values = chunk.table.column(position).astype(np.float64)
-    counts = (chunk.weights > 0) & ~np.isnan(values)
-    values, weights = values[counts], chunk.weights[counts]
+def _summarize_column(table: Table, weights: np.ndarray, position: int) -> list[Any]:
+    schema = table.schema
+    values = table.column(position).astype(np.float64)
+    counts = (weights > 0) & ~np.isnan(values)
+    values, weights = values[counts], weights[counts]
     if not len(values):
         return []
     if position in schema.levels:

@@ -5,41 +5,44 @@ import warnings
 import numpy as np
 
 from skrank._core.jit import frozen, kernel
-from skrank.fairness._ruv.chunks import Chunk, Chunks
+from skrank._core.table.reading import refuse_infinity
+from skrank._core.table.typed import Schema, Table
 from skrank.fairness._ruv.design import Design
-from skrank.fairness._table import Schema, refuse_infinity
+from skrank.fairness._ruv.training import Training, dense_runs
 
 MAX_SUMS = 2**28
 _NEGLIGIBLE = 1e-10
 
 
-def estimate_effects(chunks: Chunks, design: Design, features: np.ndarray) -> np.ndarray:
+def estimate_effects(training: Training, design: Design, features: np.ndarray) -> np.ndarray:
     """Return the effect of each term on each feature: NaN if it cannot be estimated.
 
     A row counts if it has all its protected values. A feature with missing values gets a
     regression of its own, on the rows that have it.
     """
-    n_groups, n_terms = chunks.n_subgroups, design.n_terms
+    n_groups, n_terms = training.n_subgroups, design.n_terms
     if n_groups * n_terms > MAX_SUMS:
         raise ValueError(
             f"{n_groups:,} subgroups by {n_terms:,} protected levels are over the limit of "
             f"{MAX_SUMS:,} sums. Merge subgroups or levels."
         )
-    moments = chunks.reduce(_moments, design, n_groups)
+    moments = training.sum(_moments, design=design, n_groups=n_groups)
     effects, rank = _regress(*moments)
-    _check_estimable(rank, moments, design, chunks.schema)
+    _check_estimable(rank, moments, design, training.schema)
 
     incomplete = features[~np.isfinite(effects[:, features]).all(axis=0)]
     step = max(1, MAX_SUMS // 16 // (n_terms * (n_groups + n_terms)))
     for start in range(0, len(incomplete), step):
         batch = incomplete[start : start + step]
-        stacked = chunks.reduce(_moments_where_present, design, n_groups, batch)
+        stacked = training.sum(
+            _moments_where_present, design=design, n_groups=n_groups, columns=batch
+        )
         for position, *own in zip(batch, *stacked, strict=True):
             own_effects, rank = _regress(*own)
             effects[:, position] = own_effects[:, 0] if rank else np.nan
             if not rank and own[0].any():
                 warnings.warn(
-                    f"The effect on {chunks.schema.name(position)!r} cannot be estimated: where "
+                    f"The effect on {training.schema.name(position)!r} cannot be estimated: where "
                     "it is present, no subgroup varies in the protected columns. It passes "
                     "through unchanged; consider dropping it.",
                     stacklevel=2,
@@ -53,25 +56,32 @@ def _zeros(n_groups: int, n_terms: int, n_columns: int) -> tuple[np.ndarray, ...
     return np.zeros(n_groups), *map(np.zeros, shapes)
 
 
-def _moments(chunk: Chunk, design: Design, n_groups: int) -> tuple[np.ndarray, ...]:
-    sums = _zeros(n_groups, design.n_terms, chunk.table.shape[1])
-    for block, subgroups, weights in chunk:
-        _add_moments(block, *design.encode(block), subgroups, weights, *sums)
+def _moments(
+    table: Table, subgroups: np.ndarray, weights: np.ndarray, design: Design, n_groups: int
+) -> tuple[np.ndarray, ...]:
+    sums = _zeros(n_groups, design.n_terms, table.shape[1])
+    for block, codes, mass in dense_runs(table, subgroups, weights):
+        _add_moments(block, *design.encode(block), codes, mass, *sums)
     if not np.isfinite(sums[-1]).all():
-        refuse_infinity(chunk.table)
+        refuse_infinity(table)
     return sums
 
 
 def _moments_where_present(
-    chunk: Chunk, design: Design, n_groups: int, columns: np.ndarray
+    table: Table,
+    subgroups: np.ndarray,
+    weights: np.ndarray,
+    design: Design,
+    n_groups: int,
+    columns: np.ndarray,
 ) -> tuple[np.ndarray, ...]:
     stacked = [np.zeros((len(columns), *s.shape)) for s in _zeros(n_groups, design.n_terms, 1)]
-    for block, subgroups, weights in chunk:
+    for block, codes, mass in dense_runs(table, subgroups, weights):
         encoded = design.encode(block)
         for position, *sums in zip(columns, *stacked, strict=True):
             column = frozen(block[:, position : position + 1])
-            present = frozen(weights * ~np.isnan(column[:, 0]))
-            _add_moments(column, *encoded, subgroups, present, *sums)
+            present = frozen(mass * ~np.isnan(column[:, 0]))
+            _add_moments(column, *encoded, codes, present, *sums)
     return tuple(stacked)
 
 

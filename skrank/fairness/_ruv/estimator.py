@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
-import narwhals as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -13,22 +12,31 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skrank._core.checks import check_count, check_flag, check_number, check_sample_weight
-from skrank._core.matrix import is_dask, map_rows, no_rows, validate_matrix
-from skrank.fairness._column import as_array
-from skrank.fairness._groups import check_row_order
-from skrank.fairness._protected import named_columns
-from skrank.fairness._ruv.chunks import Chunks, DaskChunks
+from skrank._core.checks import (
+    check_count,
+    check_flag,
+    check_number,
+    check_row_order,
+    check_sample_weight,
+)
+from skrank._core.matrix.lazy import is_dask, map_rows, no_rows
+from skrank._core.matrix.validation import validate_matrix
+from skrank._core.table.blocks import chunk_table
+from skrank._core.table.containers import take_columns, with_columns
+from skrank._core.table.names import named_columns
+from skrank._core.table.reading import refuse_infinity, validate_table
+from skrank._core.table.typed import Schema, Table
+from skrank._saved.state import Saved
 from skrank.fairness._ruv.design import fit_design
 from skrank.fairness._ruv.effects import estimate_effects
 from skrank.fairness._ruv.factors import estimate_loadings
 from skrank.fairness._ruv.levels import fit_ladders
 from skrank.fairness._ruv.removal import Removal
 from skrank.fairness._ruv.subgroups import read_subgroups
-from skrank.fairness._table import Schema, Table, refuse_infinity, validate_table
+from skrank.fairness._ruv.training import Training
 
 
-class RUVDebiaser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+class RUVDebiaser(OneToOneFeatureMixin, TransformerMixin, Saved, BaseEstimator):
     """Remove from the features the variation that is due to protected attributes.
 
     The effect is estimated within homogeneous subgroups: rows that should be alike but for the
@@ -121,10 +129,10 @@ class RUVDebiaser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         if len(weights) == 1 and (len(named) or subgroups is not None):
             raise ValueError("The protected effect cannot be estimated from 1 sample.")
         codes = read_subgroups(subgroups, y if len(named) else None, weights)
-        chunks = (DaskChunks if is_dask(X) else Chunks)(data, schema, codes, weights)
+        training = Training(data, schema, codes, weights)
 
         is_kept = np.ones(data.shape[1], dtype=bool)
-        is_kept[named] = is_kept[chunks.copies(named)] = False
+        is_kept[named] = is_kept[training.copies(named)] = False
         features = np.flatnonzero(is_kept & (np.array(schema.kinds) == "number"))
         if not len(features) and (len(named) or subgroups is not None):
             raise ValueError(
@@ -132,9 +140,9 @@ class RUVDebiaser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 "nothing to debias. Encode text columns first, as with OneHotEncoder."
             )
         if len(named):
-            removal = self._fit_observed(chunks, named, features)
+            removal = self._fit_observed(training, named, features)
         elif subgroups is not None:
-            loadings = estimate_loadings(chunks, features, self.n_factors)
+            loadings = estimate_loadings(training, features, self.n_factors)
             removal = Removal(features, loadings, float(self.strength))
         else:
             removal = _nothing_to_remove(data, features)
@@ -143,13 +151,13 @@ class RUVDebiaser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.discrete_columns_ = features[removal.ladders.places if removal.ladders else slice(0)]
         return self
 
-    def _fit_observed(self, chunks: Chunks, named: np.ndarray, features: np.ndarray) -> Removal:
-        design = fit_design(chunks, named)
-        effects = estimate_effects(chunks, design, features)
+    def _fit_observed(self, training: Training, named: np.ndarray, features: np.ndarray) -> Removal:
+        design = fit_design(training, named)
+        effects = estimate_effects(training, design, features)
         shift = Removal(features, effects, float(self.strength), design)
         if not self.keep_levels:
             return shift
-        return replace(shift, ladders=fit_ladders(chunks, design, features, shift.moves))
+        return replace(shift, ladders=fit_ladders(training, design, features, shift.moves))
 
     def transform(self, X: Any) -> Any:
         """Debias X, which must have the protected columns too.
@@ -177,7 +185,8 @@ class RUVDebiaser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         debiased = self._removal.apply(data, dtype)
         if len(kept) == len(features):
             return debiased
-        return _beside_other_columns(X, debiased, features, kept)
+        places = np.searchsorted(kept, features).tolist()
+        return with_columns(take_columns(X, kept), dict(zip(places, debiased.T, strict=True)))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return the names of the input columns that are not protected."""
@@ -231,24 +240,4 @@ def _nothing_to_remove(data: Any, features: np.ndarray) -> Removal:
 
 
 def _debias_chunk(removal: Removal, schema: Schema, dtype: Any, chunk: Any) -> np.ndarray:
-    return removal.apply(Table(schema, np.asarray(chunk)), dtype)
-
-
-def _beside_other_columns(
-    X: Any, debiased: np.ndarray, features: np.ndarray, kept: np.ndarray
-) -> Any:
-    """Return X's `kept` columns, in X's kind of container, with the `features` replaced."""
-    new = dict(zip(features.tolist(), debiased.T, strict=True))
-    if isinstance(X, pd.DataFrame):
-        columns = {j: new[j] if j in new else X.iloc[:, j].copy() for j in kept.tolist()}
-        frame = pd.DataFrame(columns, index=X.index, copy=False)
-        frame.columns = X.columns[kept]
-        return frame
-    if hasattr(X, "columns"):
-        frame = nw.from_native(X, eager_only=True)
-        named = {frame.columns[j]: values for j, values in new.items()}
-        series = [nw.new_series(*item, backend=frame.implementation) for item in named.items()]
-        return frame[:, kept.tolist()].with_columns(*series).to_native()
-    out = as_array(X)[:, kept].astype(object)
-    out[:, np.searchsorted(kept, features)] = debiased
-    return out
+    return removal.apply(chunk_table(schema, chunk), dtype)

@@ -3,16 +3,16 @@
 import numpy as np
 from scipy import linalg, sparse
 
-from skrank._core.jit import frozen, kernel
-from skrank.fairness._ruv.chunks import Chunk, Chunks
-from skrank.fairness._table import refuse_infinity
+from skrank._core.table.reading import refuse_infinity
+from skrank._core.table.typed import Table
+from skrank.fairness._ruv.training import Training, dense_runs
 
 MAX_FEATURES = 4096
 _MAX_STEPS = 200
 _TOLERANCE = 1e-2  # In log-likelihood over all contrasts, where 1 is still insignificant.
 
 
-def estimate_loadings(chunks: Chunks, features: np.ndarray, n_factors: int) -> np.ndarray:
+def estimate_loadings(training: Training, features: np.ndarray, n_factors: int) -> np.ndarray:
     """Return loadings of shape (n_factors, n_features): orthogonal, and the largest first."""
     if len(features) > MAX_FEATURES:
         raise ValueError(
@@ -24,8 +24,13 @@ def estimate_loadings(chunks: Chunks, features: np.ndarray, n_factors: int) -> n
             f"n_factors={n_factors} would remove all of X's {len(features)} feature(s). "
             "Use fewer factors than numeric columns."
         )
-    origin = np.nan_to_num(chunks.first_row()[features])  # Large offsets would cost precision.
-    counts, totals, sums, gram = chunks.reduce(_moments, features, origin, chunks.n_subgroups)
+    first = training.blocks.read(training.blocks.matrix[:1]).matrix(features)[0]
+    counts, totals, sums, gram = training.sum(
+        _moments,
+        features=features,
+        origin=np.nan_to_num(first),  # Large offsets would cost precision.
+        n_groups=training.n_subgroups,
+    )
     used = counts > 0
     n_contrasts = counts.sum() - used.sum()
     scatter = gram - (sums[used].T / totals[used]) @ sums[used]
@@ -43,24 +48,29 @@ def estimate_loadings(chunks: Chunks, features: np.ndarray, n_factors: int) -> n
 
 
 def _moments(
-    chunk: Chunk, features: np.ndarray, origin: np.ndarray, n_groups: int
+    table: Table,
+    subgroups: np.ndarray,
+    weights: np.ndarray,
+    features: np.ndarray,
+    origin: np.ndarray,
+    n_groups: int,
 ) -> tuple[np.ndarray, ...]:
     """Count, weigh and sum each subgroup's complete rows, and sum their outer products."""
-    refuse_infinity(chunk.table)
+    refuse_infinity(table)
     counts, totals = np.zeros(n_groups), np.zeros(n_groups)
     sums, gram = np.zeros((n_groups, len(features))), np.zeros((len(features), len(features)))
-    for block, subgroups, weights in chunk:
+    for block, codes, mass in dense_runs(table, subgroups, weights):
         block = block[:, features] - origin
-        usable = (weights > 0) & ~np.isnan(block).any(axis=1)
-        block, weights = block[usable], weights[usable]
-        present, codes = np.unique(subgroups[usable], return_inverse=True)
+        usable = (mass > 0) & ~np.isnan(block).any(axis=1)
+        block, mass = block[usable], mass[usable]
+        present, codes = np.unique(codes[usable], return_inverse=True)
         members = sparse.csc_array(
-            (weights, codes, np.arange(len(codes) + 1)), shape=(len(present), len(codes))
+            (mass, codes, np.arange(len(codes) + 1)), shape=(len(present), len(codes))
         )
-        counts[present] += np.bincount(codes, np.maximum(weights, 1))  # As repeated rows count.
-        totals[present] += np.bincount(codes, weights)
+        counts[present] += np.bincount(codes, np.maximum(mass, 1))  # As repeated rows count.
+        totals[present] += np.bincount(codes, mass)
         sums[present] += members @ block
-        block *= np.sqrt(weights)[:, None]
+        block *= np.sqrt(mass)[:, None]
         gram += block.T @ block
     return counts, totals, sums, gram
 
@@ -95,69 +105,28 @@ def _principal_axes(matrix: np.ndarray, count: int) -> np.ndarray:
 def _climb(
     correlation: np.ndarray, start: np.ndarray, tolerance: float
 ) -> tuple[np.ndarray, float]:
-    """Return the loadings at the likelihood's nearest peak, and the mean log-likelihood there."""
-    loadings = np.array(start.T, order="C")
-    scratch = np.empty_like(loadings), np.empty((len(loadings), len(loadings)))
-    likelihood = _run_em(frozen(correlation), tolerance, loadings, *scratch)
-    return loadings.T, likelihood
+    """Return the loadings at the likelihood's nearest peak, and the mean log-likelihood there.
 
+    The steps are those of parameter-expanded EM (Liu, Rubin and Wu, 1998).
+    """
+    loadings, likelihood, identity = start.T, -np.inf, np.eye(start.shape[1])
 
-@kernel(fastmath={"reassoc", "contract"})
-def _run_em(
-    correlation: np.ndarray,
-    tolerance: float,
-    loadings: np.ndarray,
-    readout: np.ndarray,
-    root: np.ndarray,
-) -> float:
-    """Improve the `loadings`, factors by features, by parameter-expanded EM (Liu et al., 1998)."""
-    n_factors, size = loadings.shape
-    likelihood = -np.inf
+    def whitener(gram: np.ndarray) -> np.ndarray:
+        return np.linalg.inv(np.linalg.cholesky(identity + gram))
+
     for _ in range(_MAX_STEPS):
-        misfit = 0.0
-        for j in range(size):
-            noise = 1.0
-            for a in range(n_factors):
-                noise -= loadings[a, j] * loadings[a, j]
-            noise = max(noise, 1e-6)
-            misfit += np.log(noise) + 1 / noise
-            for a in range(n_factors):
-                readout[a, j] = loadings[a, j] / noise
-        misfit += _whiten(readout, loadings, root)
-        for j in range(size):
-            for a in range(n_factors):
-                total = 0.0
-                for i in range(size):
-                    total += correlation[j, i] * readout[a, i]
-                loadings[a, j] = total
-                misfit -= total * readout[a, j]
-        _whiten(loadings, readout, root)
-        previous, likelihood = likelihood, -misfit / 2
+        noise = np.maximum(1 - np.square(loadings).sum(axis=0), 1e-6)
+        weighted = loadings / noise
+        inverse_root = whitener(weighted @ loadings.T)
+        readout = inverse_root @ weighted
+        loadings = readout @ correlation
+        explained = loadings @ readout.T
+        loadings = whitener(explained) @ loadings
+        misfit = (np.log(noise) + 1 / noise).sum() - explained.trace()
+        previous, likelihood = likelihood, np.log(inverse_root.diagonal()).sum() - misfit / 2
         if likelihood - previous < tolerance:
             break
-    return likelihood
-
-
-@kernel
-def _whiten(rows: np.ndarray, others: np.ndarray, root: np.ndarray) -> float:
-    """Divide `rows` by the Cholesky `root` of ``I + rows @ others.T``; return that matrix's log
-    determinant.
-    """
-    log_determinant = 0.0
-    for a in range(len(rows)):
-        for b in range(a + 1):
-            total = 1.0 if a == b else 0.0
-            for j in range(rows.shape[1]):
-                total += rows[a, j] * others[b, j]
-            for c in range(b):
-                total -= root[a, c] * root[b, c]
-            root[a, b] = np.sqrt(total) if a == b else total / root[b, b]
-        log_determinant += 2 * np.log(root[a, a])
-        for j in range(rows.shape[1]):
-            for b in range(a):
-                rows[a, j] -= root[a, b] * rows[b, j]
-            rows[a, j] /= root[a, a]
-    return log_determinant
+    return loadings.T, likelihood
 
 
 def _canonical(loadings: np.ndarray) -> np.ndarray:

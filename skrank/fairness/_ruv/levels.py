@@ -12,9 +12,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from skrank._core.jit import frozen
+from skrank._core.table.typed import Table
 from skrank.fairness._ruv import level_kernels as kernels
-from skrank.fairness._ruv.chunks import Chunk, Chunks
 from skrank.fairness._ruv.design import Design
+from skrank.fairness._ruv.training import Training, dense_runs
 
 MAX_LEVELS = 256
 _MAX_CELLS = 256
@@ -67,10 +68,10 @@ class LevelMover:
 
 
 def fit_ladders(
-    chunks: Chunks, design: Design, features: np.ndarray, moves: np.ndarray
+    training: Training, design: Design, features: np.ndarray, moves: np.ndarray
 ) -> Ladders | None:
     """Find the discrete `features`, and the odds that realise the terms' `moves`; or None."""
-    found, hashes = chunks.reduce(_distinct, features, merge=_merge_distinct)
+    found, hashes = training.sum(_distinct, features=features, merge=_merge_distinct)
     sizes = (~np.isnan(found)).sum(axis=1)
     places = np.flatnonzero((sizes > 0) & (sizes <= MAX_LEVELS) & (2 * sizes < len(hashes)))
     if not len(places):
@@ -78,10 +79,9 @@ def fit_ladders(
     found = found[places]
     levels, starts = frozen(found[~np.isnan(found)]), frozen(np.cumsum([0, *sizes[places]]))
     guide = _guide(starts, levels)
-    cells = _common_cells(*chunks.reduce(_cell_sizes, design, merge=_merge_cell_sizes))
-    histograms, wanted = chunks.reduce(
-        _histograms, design, features[places], moves[:, places], cells, starts, levels, guide
-    )
+    cells = _common_cells(*training.sum(_cell_sizes, design=design, merge=_merge_cell_sizes))
+    fixed = [frozen(each) for each in (features[places], moves[:, places], starts, levels, guide)]
+    histograms, wanted = training.sum(_histograms, design=design, cells=cells, fixed=fixed)
     below, odds = np.empty(len(levels)), np.empty((len(cells), len(places)))
     kernels.solve_odds(starts, levels, histograms, histograms.sum(axis=0), wanted, below, odds)
     return Ladders(places, starts, levels, below, cells, odds)
@@ -99,18 +99,20 @@ def _hashes(block: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return hashes
 
 
-def _distinct(chunk: Chunk, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _distinct(
+    table: Table, subgroups: np.ndarray, weights: np.ndarray, features: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Each feature's sorted values, padded with NaN, and the rows' hashes, until both are many."""
     slots = np.full((len(features), kernels.N_SLOTS), np.nan)
     sizes = np.zeros(len(features), dtype=np.intp)
     hashes = np.empty(0, dtype=np.uint64)
-    for block, _, weights in chunk:
+    for block, mass in dense_runs(table, weights):
         open_places = np.flatnonzero(sizes <= MAX_LEVELS)
         if not len(open_places):
             break
-        kernels.collect_levels(block, frozen(features), open_places, weights, slots, sizes)
+        kernels.collect_levels(block, frozen(features), open_places, mass, slots, sizes)
         if len(hashes) <= 2 * MAX_LEVELS:
-            hashes = _few(hashes, _hashes(block, np.arange(block.shape[1]))[weights > 0])
+            hashes = _few(hashes, _hashes(block, np.arange(block.shape[1]))[mass > 0])
     slots.sort(axis=1)
     return slots[:, : MAX_LEVELS + 1], hashes
 
@@ -127,10 +129,12 @@ def _merge_distinct(
     return np.sort(found)[:, : MAX_LEVELS + 1], _few(first[1], second[1])
 
 
-def _cell_sizes(chunk: Chunk, design: Design) -> tuple[np.ndarray, np.ndarray]:
+def _cell_sizes(
+    table: Table, subgroups: np.ndarray, weights: np.ndarray, design: Design
+) -> tuple[np.ndarray, np.ndarray]:
     """A row counts as its weight, or as one row if that is less."""
-    keys = design.cells(*design.encode_protected(chunk.table.matrix(design.columns)))
-    return _total_by_key(keys, np.maximum(chunk.weights, chunk.weights > 0))
+    keys = design.cells(*design.encode_protected(table.matrix(design.columns)))
+    return _total_by_key(keys, np.maximum(weights, weights > 0))
 
 
 def _merge_cell_sizes(
@@ -158,21 +162,19 @@ def _find(cells: np.ndarray, keys: np.ndarray) -> np.ndarray:
 
 
 def _histograms(
-    chunk: Chunk,
+    table: Table,
+    subgroups: np.ndarray,
+    weights: np.ndarray,
     design: Design,
-    columns: np.ndarray,
-    moves: np.ndarray,
     cells: np.ndarray,
-    starts: np.ndarray,
-    levels: np.ndarray,
-    guide: np.ndarray,
+    fixed: list[np.ndarray],
 ) -> tuple[np.ndarray, np.ndarray]:
     """By cell, and last for all other rows: each level's weight, and each column's total move."""
+    columns, *_, levels, _ = fixed = list(map(frozen, fixed))
     histograms = np.zeros((len(cells) + 1, len(levels)))
     wanted = np.zeros((len(cells) + 1, len(columns)))
-    fixed = [frozen(each) for each in (columns, moves, starts, levels, guide)]
-    for block, _, weights in chunk:
+    for block, mass in dense_runs(table, weights):
         terms, values = design.encode(block)
         rows = _find(cells, design.cells(terms, values))
-        kernels.count_levels(block, terms, values, rows, weights, *fixed, histograms, wanted)
+        kernels.count_levels(block, terms, values, rows, mass, *fixed, histograms, wanted)
     return histograms, wanted

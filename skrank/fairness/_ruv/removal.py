@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from skrank._core.jit import frozen
-from skrank.fairness._ruv.chunks import blocks
+from skrank._core.table.reading import refuse_infinity
+from skrank._core.table.typed import Table
 from skrank.fairness._ruv.design import Design
 from skrank.fairness._ruv.effects import shift_rows
 from skrank.fairness._ruv.factors import project_rows
 from skrank.fairness._ruv.levels import Ladders, LevelMover
-from skrank.fairness._table import Table, refuse_infinity
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,8 @@ class Removal:
         mover = LevelMover(self.ladders, features) if self.ladders else None
         if self.design is None:
             refuse_infinity(table)
-        for rows, block in blocks(table):
+        for rows in table.runs():
+            block = frozen(table[rows].matrix())
             part = out[rows] if dtype == np.float64 else np.empty(out[rows].shape)
             if self.design is not None:
                 terms, values = self.design.encode(block)

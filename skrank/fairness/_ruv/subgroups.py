@@ -3,11 +3,10 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from skrank._core.checks import check_vector
-from skrank.fairness._column import column_kind
-from skrank.fairness._groups import split
+from skrank._core.table.labels import encode_labels, joint_codes
+from skrank._core.table.values import column_kind
+from skrank.fairness._attributes.groups import split
 
 _FEW_VALUES = 20
 
@@ -20,10 +19,10 @@ def read_subgroups(subgroups: Any, y: Any, weights: np.ndarray) -> np.ndarray:
     role, given = ("y", y) if subgroups is None else ("subgroups", subgroups)
     codes = np.zeros(len(weights), dtype=np.intp)
     for _, values in () if given is None else split(given, len(weights), role):
-        part, levels = pd.factorize(check_vector(values, role))
-        if subgroups is None and _is_continuous(np.asarray(levels), len(part)):
-            part = _deciles(np.asarray(levels, dtype=np.float64)[part], weights)
-        codes = pd.factorize(codes * len(part) + part)[0] if codes.any() else part
+        levels, part = encode_labels(values, role, order="seen")
+        if subgroups is None and _is_continuous(levels, len(part)):
+            part = _deciles(levels.astype(np.float64)[part], weights)
+        codes = joint_codes([codes, part]) if codes.any() else part
     return codes
 
 

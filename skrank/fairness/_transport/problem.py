@@ -1,7 +1,6 @@
 """The adversary's problem, and the plan that answers it."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -96,9 +95,3 @@ def plan_of_moves(
     n_rows, n_classes = problem.mass.shape
     arrivals = np.bincount(destination * n_classes + label, mass, n_rows * n_classes)
     return Plan(source, destination, label, mass, arrivals.reshape(n_rows, n_classes), cost, price)
-
-
-def equal_runs(n_items: int, largest: int | None) -> list[slice]:
-    """Cut ``range(n_items)`` into the fewest equal runs of at most `largest` items."""
-    n_runs = 1 if largest is None else max(1, -(-n_items // largest))
-    return [slice(*ends) for ends in pairwise(n_items * i // n_runs for i in range(n_runs + 1))]

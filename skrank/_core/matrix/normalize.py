@@ -1,0 +1,91 @@
+"""Log-normalisation of counts, for every kind of matrix."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from skrank._core.jit import frozen, kernel
+from skrank._core.matrix.block import Block
+from skrank._core.matrix.lazy import is_lazy, map_rows, no_rows
+from skrank._core.matrix.row_blocks import is_by_columns, row_runs, stored_blocks
+from skrank._core.matrix.scale import check_counts
+from skrank._core.threads import map_threads
+
+_ENTRIES_IN_CACHE = 2**18
+
+
+def log_normalize(
+    X: Any,
+    target_sum: float = 1e4,
+    base: float | None = None,
+    dtype: Any = np.float64,
+    n_jobs: int | None = None,
+) -> Any:
+    """Return log(1 + target_sum · x / row total) for a validated matrix, as the same kind."""
+    if is_lazy(X):
+        each = partial(log_normalize, target_sum=target_sum, base=base, dtype=dtype, n_jobs=1)
+        return map_rows(X, each, no_rows(X).astype(dtype))
+
+    def logarithm(scaled: np.ndarray) -> None:
+        np.log1p(scaled, out=scaled)
+        if base is not None:
+            scaled /= float(np.log(base))
+
+    if not sparse.issparse(X):
+        return _normalize_dense(X, target_sum, logarithm, dtype, n_jobs)
+    by_columns = is_by_columns(X)
+    blocks = stored_blocks(X, n_jobs=n_jobs, entries=_ENTRIES_IN_CACHE)
+    if by_columns:
+        totals = blocks.sum(lambda block: np.bincount(block.indices, block.data, block.n_columns))
+    # Summing duplicates can shorten a block, so the layout is known only after a look at each.
+    lengths = np.concatenate(list(blocks.map(lambda block: np.diff(block.indptr))))
+    indptr = np.concatenate([[0], np.cumsum(lengths)]).astype(X.indptr.dtype)
+    data, indices = np.empty(indptr[-1], dtype), np.empty(indptr[-1], X.indices.dtype)
+
+    def fill(block: Block, starts: np.ndarray) -> None:
+        check_counts(block.data)
+        place = slice(starts[0], starts[0] + len(block.data))
+        indices[place] = block.indices
+        if by_columns:
+            divisors = np.where(totals > 0, totals, 1)[block.indices]
+            data[place] = np.multiply(block.data, target_sum, dtype=np.float64) / divisors
+        else:
+            _scale_rows(block.data, block.indptr, float(target_sum), data[place])
+        logarithm(data[place])
+
+    list(blocks.map(fill, indptr))
+    container = sparse.csc_matrix if by_columns else sparse.csr_matrix
+    if isinstance(X, sparse.sparray):
+        container = sparse.csc_array if by_columns else sparse.csr_array
+    return container((data, indices, indptr), shape=X.shape)
+
+
+def _normalize_dense(
+    X: np.ndarray, target_sum: float, logarithm: Any, dtype: Any, n_jobs: int | None
+) -> np.ndarray:
+    result = np.empty(X.shape, dtype)
+
+    def fill(run: slice) -> None:
+        rows, scaled = frozen(X[run], np.float64), result[run]
+        check_counts(rows)
+        indptr = frozen(np.arange(len(rows) + 1) * X.shape[1])
+        _scale_rows(rows.reshape(-1), indptr, float(target_sum), scaled.reshape(-1))
+        logarithm(scaled)
+
+    list(map_threads(fill, row_runs(X, _ENTRIES_IN_CACHE), n_jobs))
+    return result
+
+
+@kernel
+def _scale_rows(data: np.ndarray, indptr: np.ndarray, target_sum: float, out: np.ndarray) -> None:
+    """Scale each row to `target_sum`. Dividing last keeps equal ratios exactly tied."""
+    for row in range(len(indptr) - 1):
+        values, scaled = data[indptr[row] : indptr[row + 1]], out[indptr[row] : indptr[row + 1]]
+        total = 0.0
+        for entry in range(len(values)):
+            total += values[entry]
+        total = total if total > 0 else 1.0
+        for entry in range(len(values)):
+            scaled[entry] = values[entry] * target_sum / total

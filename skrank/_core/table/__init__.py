@@ -1,0 +1,1 @@
+"""Raw tables as typed columns, and the labels that go with their rows."""

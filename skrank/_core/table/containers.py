@@ -1,0 +1,138 @@
+"""The one place that tells pandas, other DataFrames, arrays and sparse matrices apart."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import _safe_indexing
+
+
+def frame_columns(X: Any) -> list[Any] | None:
+    """Split a DataFrame of any library into NumPy or pandas arrays; None if X is not one."""
+    if isinstance(X, pd.DataFrame):
+        return [_unwrap(series) for _, series in X.items()]
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if not isinstance(frame, nw.DataFrame):
+        return None
+    return [_from_narwhals(series) for series in frame.iter_columns()]
+
+
+def as_column(values: Any) -> Any:
+    """Return a Series of any library, an array or a list as a NumPy or pandas array."""
+    if isinstance(values, pd.Series | pd.Index):
+        return _unwrap(values)
+    if isinstance(values, pd.api.extensions.ExtensionArray):
+        return values
+    series = nw.from_native(values, series_only=True, pass_through=True)
+    return _from_narwhals(series) if isinstance(series, nw.Series) else as_array(values)
+
+
+def as_array(values: Any) -> np.ndarray:
+    """Convert to NumPy without turning numbers beside text, NaN or masked entries into data."""
+    if np.ma.isMaskedArray(values):
+        return np.where(np.ma.getmaskarray(values), np.array(None), values.data)
+    array = np.asarray(values)
+    return np.asarray(values, dtype=object) if array.dtype.kind in "US" else array
+
+
+def _unwrap(series: Any) -> Any:
+    return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
+
+
+def _from_narwhals(series: Any) -> Any:
+    if series.dtype in (nw.String, nw.Categorical, nw.Enum):
+        text = series.cast(nw.String)
+        levels = text.drop_nulls().unique().to_list()
+        if not levels:
+            return np.full(len(text), None)
+        codes = text.replace_strict(levels, range(len(levels)), return_dtype=nw.Int32)
+        categories = pd.Index(levels, dtype=object)
+        return pd.Categorical.from_codes(codes.fill_null(-1).to_numpy(), categories, validate=False)
+    return series.to_numpy()
+
+
+def column_names(X: Any) -> tuple[str, ...] | None:
+    """The names of a DataFrame's columns, if all are strings."""
+    names = list(getattr(X, "column_names" if hasattr(X, "num_rows") else "columns", ()))
+    return tuple(map(str, names)) if names and all(isinstance(n, str) for n in names) else None
+
+
+def raw_column(X: Any, position: int) -> Any:
+    """One column of any table, as a NumPy or pandas array, without reading the others."""
+    if isinstance(X, pd.DataFrame):
+        return as_column(X.iloc[:, position])
+    if sparse.issparse(X):
+        return X.tocsr()[:, [position]].toarray().ravel()
+    names = column_names(X)
+    return as_column(X[names[position]]) if names else as_array(X)[:, position]
+
+
+def as_table(X: Any) -> Any:
+    """Return X, as an array if it is nested lists."""
+    return X if hasattr(X, "shape") else as_array(X)
+
+
+def take_rows(X: Any, rows: np.ndarray) -> Any:
+    """Return the rows at these positions, in the container and dtypes of X."""
+    return X.tocsr()[rows].asformat(X.format) if sparse.issparse(X) else _safe_indexing(X, rows)
+
+
+def take_columns(X: Any, positions: np.ndarray) -> Any:
+    """Return a copy of the columns at these positions, in the container and dtypes of X."""
+    if isinstance(X, pd.DataFrame):
+        return X.take(positions, axis=1)
+    if column_names(X):
+        return nw.from_native(X, eager_only=True)[:, positions.tolist()].to_native()
+    return as_table(X)[:, positions]
+
+
+def with_columns(X: Any, new: Mapping[int, Any]) -> Any:
+    """Return X with other values at some column positions. X itself is not changed.
+
+    An array brings its own dtype. One value fills the column, which keeps its dtype if that fits.
+    """
+    if isinstance(X, pd.DataFrame):
+        X = X.copy(deep=False)
+        for position, values in new.items():
+            if not np.ndim(values):
+                one = _like(X.dtypes.iloc[position], values)
+                values = one.take(np.zeros(len(X), dtype=np.intp)).set_axis(X.index)
+            X.isetitem(position, values)
+        return X
+    if names := column_names(X):
+        frame = nw.from_native(X, eager_only=True)
+        return frame.with_columns(_series(frame, names[j], new[j]) for j in new).to_native()
+    if sparse.issparse(X):
+        filled = with_columns(
+            np.empty((X.shape[0], len(new)), X.dtype), dict(enumerate(new.values()))
+        )
+        order = np.arange(X.shape[1])
+        order[list(new)] = X.shape[1] + np.arange(len(new))
+        return type(X)(sparse.hstack([X.tocsc(), sparse.csc_array(filled)], "csc")[:, order])
+    X = as_array(X)
+    dtypes = [v.dtype if np.ndim(v) else _like(X.dtype, v).dtype for v in new.values()]
+    X = X.astype(np.result_type(X.dtype, *dtypes))
+    for position, values in new.items():
+        X[:, position] = values
+    return X
+
+
+def _series(frame: Any, name: str, values: Any) -> Any:
+    if np.ndim(values):
+        return nw.new_series(name, values, backend=frame.implementation)
+    value = values.item() if isinstance(values, np.number | np.bool_) else values
+    fits = not (frame[name].dtype.is_integer() and value is not None and value % 1)
+    return (nw.lit(value).cast(frame[name].dtype) if fits else nw.lit(value)).alias(name)
+
+
+def _like(dtype: Any, value: Any) -> pd.Series:
+    """One value in `dtype`, or in a wider one if it does not fit."""
+    if isinstance(dtype, pd.CategoricalDtype) and not pd.isna(value):
+        extra = [] if value in dtype.categories else [value]
+        dtype = pd.CategoricalDtype([*dtype.categories, *extra], dtype.ordered) if extra else dtype
+    elif dtype.kind in "biu" and (pd.isna(value) or np.array(value).astype(dtype.type) != value):
+        dtype = np.float64
+    return pd.Series([value], dtype=dtype)

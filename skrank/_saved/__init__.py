@@ -1,0 +1,1 @@
+"""Load what earlier releases saved."""

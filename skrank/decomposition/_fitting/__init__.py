@@ -1,0 +1,1 @@
+"""Whole fits and transforms: in memory, online and lazy."""

@@ -1,0 +1,1 @@
+"""What is minimised, on which counts, and the model that results."""

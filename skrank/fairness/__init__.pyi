@@ -1,0 +1,14 @@
+from ._audit import audit as audit
+from ._audit.report import AuditReport as AuditReport
+from ._boosting.classifier import BuDROClassifier as BuDROClassifier
+from ._measures.consistency import consistency_score as consistency_score
+from ._measures.gaps import GroupGaps as GroupGaps
+from ._measures.gaps import group_gaps as group_gaps
+from ._measures.refit import most_accurate_within as most_accurate_within
+from ._measures.scorers import make_consistency_scorer as make_consistency_scorer
+from ._measures.scorers import make_gap_scorer as make_gap_scorer
+from ._measures.tradeoff_display import TradeoffDisplay as TradeoffDisplay
+from ._metric.projector import FairProjector as FairProjector
+from ._reweighing import reweighing_weights as reweighing_weights
+from ._reweighing.sampler import ReweighingSampler as ReweighingSampler
+from ._ruv.estimator import RUVDebiaser as RUVDebiaser

@@ -1,0 +1,1 @@
+"""The protected columns, their copies, and the groups that they form."""

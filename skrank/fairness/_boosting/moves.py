@@ -1,0 +1,62 @@
+"""The adversary's plans, restated between the caller's rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from skrank._core.table.distinct_rows import DistinctRows
+from skrank.fairness._transport.problem import Plan
+
+
+@dataclass(frozen=True, eq=False)
+class Moves:
+    """A CSR matrix as plain arrays. Fitted estimators pickle it, so its fields are fixed."""
+
+    mass: np.ndarray
+    destination: np.ndarray
+    starts: np.ndarray
+
+    def matrix(self) -> sparse.csr_array:
+        n_rows = len(self.starts) - 1
+        return sparse.csr_array(
+            (self.mass, self.destination, self.starts), (n_rows, n_rows), copy=True
+        )
+
+
+def input_moves(
+    plans: dict[int, Plan],
+    train_mass: np.ndarray,
+    rows: DistinctRows,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    kept: np.ndarray,
+) -> Moves:
+    """Restate the plans between distinct training rows as moves between the caller's rows.
+
+    `labels` are those of the `kept` rows, and `weights` those of all. Equal rows share their
+    moves, and the first of them receives what arrives.
+    """
+    trained = np.flatnonzero(train_mass.any(axis=1))
+    n_distinct, n_classes = train_mass.shape
+    cells, destinations, shares = [], [], []
+    for start, plan in plans.items():
+        source = trained[plan.source + start]
+        cells.append(source * n_classes + plan.label)
+        destinations.append(trained[plan.destination + start])
+        shares.append(plan.mass / train_mass[source, plan.label])
+    # A shard that has had no turn yet has not moved.
+    idle = np.setdiff1d(np.flatnonzero(train_mass), np.concatenate(cells))
+    by_cell = sparse.csr_array(
+        (
+            np.concatenate([*shares, np.ones(len(idle))]),
+            (np.concatenate([*cells, idle]), np.concatenate([*destinations, idle // n_classes])),
+        ),
+        shape=(n_distinct * n_classes, n_distinct),
+    )
+    moves = by_cell[rows.inverse * n_classes + labels].tocoo()
+    source, distinct = moves.coords
+    destination = np.where(distinct == rows.inverse[source], source, rows.first[distinct])
+    places = (kept[source].astype(np.int32), kept[destination].astype(np.int32))
+    matrix = sparse.csr_array((moves.data * weights[kept[source]], places), (len(weights),) * 2)
+    return Moves(matrix.data, matrix.indices, matrix.indptr)

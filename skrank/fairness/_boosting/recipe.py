@@ -1,0 +1,125 @@
+"""Translate BuDRO's parameters for XGBoost and the solvers."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from skrank._core.table.names import resolve_columns
+from skrank._core.table.typed import Schema
+from skrank.fairness._boosting.adversary import Rules
+from skrank.fairness._boosting.loss import LOG_LOSS
+from skrank.fairness._boosting.openmp import xgboost_threads
+from skrank.fairness._boosting.rounds import Recipe
+from skrank.fairness._boosting.tuning import SLOW
+from skrank.fairness._boosting.view import View
+from skrank.fairness._transport.solvers import Options
+
+PASSED_ON = (
+    "max_depth",
+    "min_child_weight",
+    "subsample",
+    "colsample_bytree",
+    "reg_lambda",
+    "reg_alpha",
+)
+
+
+def array_namespace(device: str) -> Any:
+    """Return NumPy, or CuPy for a GPU."""
+    if device == "cpu":
+        return np
+    try:
+        return import_module("cupy")
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            'device="cuda" needs CuPy. Install the build for your CUDA version, as in '
+            'pip install cupy-cuda13x, or set device="cpu".'
+        ) from error
+
+
+def make_recipe(
+    model: Any,
+    view: View,
+    n_rows: int,
+    class_order: np.ndarray,
+    epsilon: float,
+    rng: np.random.Generator,
+) -> Recipe:
+    """Return how to boost, for classes that are trained in this order."""
+    schema = view.schema
+    n_threads = xgboost_threads(model.n_jobs, n_rows * len(schema.kinds))
+    params = _booster_parameters(model, schema, class_order, int(rng.integers(2**31)), n_threads)
+    options = Options(array_namespace(model.device), model.n_jobs, model.temperature, rng)
+    gain_cap = 1.0 if model.epsilon == "auto" else None
+    return Recipe(
+        loss=LOG_LOSS,
+        params=params,
+        matrix_options={
+            "feature_types": view.feature_types,
+            "enable_categorical": True,
+            "max_bin": params.get("max_bin", 256),
+            "nthread": n_threads,
+        },
+        n_choices=len(schema.kinds) + sum(map(len, schema.levels.values())),
+        rules=Rules(epsilon, gain_cap, model.solver, model.shard_size, model.plan_rate, options),
+        learning_rate=SLOW if model.learning_rate == "auto" else float(model.learning_rate),
+        n_rounds=model.n_estimators,
+        patience=model.n_iter_no_change if model.early_stopping else None,
+        verbose=model.verbose,
+    )
+
+
+def _booster_parameters(
+    model: Any, schema: Schema, class_order: np.ndarray, seed: int, n_threads: int
+) -> dict[str, Any]:
+    params = {name: getattr(model, name) for name in (*PASSED_ON, "device")}
+    params |= {"tree_method": "hist", "max_delta_step": 2, "seed": seed, "nthread": n_threads}
+    # Without this, subsampling draws on a generator that all boosters in the thread share.
+    params["seed_per_iteration"] = True
+    params |= LOG_LOSS.booster_parameters(len(class_order))
+    signs = _monotone_signs(model.monotone_constraints, schema)
+    if signs.any():
+        if len(class_order) > 2:
+            raise ValueError(
+                f"monotone_constraints need two classes, and y has {len(class_order)}: the "
+                "probabilities of all classes cannot rise together. Remove the constraints."
+            )
+        params["monotone_constraints"] = tuple((signs if class_order[1] else -signs).tolist())
+    params |= model.xgb_params or {}
+    params.pop("enable_categorical", None)  # Always on.
+    if isinstance(params.get("interaction_constraints"), list | tuple):
+        params["interaction_constraints"] = str(
+            [
+                resolve_columns(
+                    group, schema.names, len(schema.kinds), "interacting column"
+                ).tolist()
+                for group in params["interaction_constraints"]
+            ]
+        )
+    return params
+
+
+def _monotone_signs(constraints: Any, schema: Schema) -> np.ndarray:
+    n_columns = len(schema.kinds)
+    signs = np.zeros(n_columns)
+    if isinstance(constraints, Mapping):
+        for key, sign in constraints.items():
+            signs[resolve_columns(key, schema.names, n_columns, "monotone column")] = sign
+    elif constraints is not None:
+        listed = (
+            constraints.strip("()[], ").split(",") if isinstance(constraints, str) else constraints
+        )
+        signs = np.asarray(listed, dtype=np.float64)
+    if signs.shape != (n_columns,) or not np.isin(signs, (-1, 0, 1)).all():
+        raise ValueError(
+            f"monotone_constraints must give -1, 0 or 1 for each of the {n_columns} columns, or "
+            f"be a dict of those by column; got {constraints!r}."
+        )
+    if len(unordered := np.flatnonzero(schema.is_category & (signs != 0))):
+        raise ValueError(
+            f"monotone_constraints names {schema.name(unordered[0])!r}, which is a category and so "
+            "has no order. Encode it as numbers, or remove its constraint."
+        )
+    return signs.astype(int)

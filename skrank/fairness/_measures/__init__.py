@@ -1,0 +1,1 @@
+"""Gaps and consistency, and their use in a parameter search."""

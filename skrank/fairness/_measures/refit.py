@@ -1,0 +1,83 @@
+"""The rule that chooses among the candidates of a parameter search."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skrank._core.checks import check_number
+from skrank._saved.state import Saved
+
+
+def most_accurate_within(
+    *,
+    at_most: Mapping[str, float] | None = None,
+    at_least: Mapping[str, float] | None = None,
+    score: str = "accuracy",
+) -> Callable[[Mapping[str, Any]], int]:
+    """Make a ``refit`` rule that takes the most accurate candidate within fairness limits.
+
+    If no candidate is within them, it takes the one that comes closest, and warns.
+
+    Parameters
+    ----------
+    at_most : dict, default=None
+        Limits on gaps, by their keys in ``scoring``: ``{"gap": 0.05}``. Give the gap itself,
+        although its scorer returns minus the gap.
+    at_least : dict, default=None
+        Floors on scores: ``{"consistency": 0.95}``.
+    score : str, default="accuracy"
+        The key in ``scoring`` to maximise.
+
+    Returns
+    -------
+    rule : callable
+        For ``refit`` in GridSearchCV or RandomizedSearchCV.
+
+    Examples
+    --------
+    >>> from skrank.fairness import most_accurate_within
+    >>> results = {"mean_test_accuracy": [0.9, 0.8, 0.7], "mean_test_gap": [-0.2, -0.04, -0.01]}
+    >>> most_accurate_within(at_most={"gap": 0.05})(results)
+    1
+    """
+    for name, limit in (at_most or {}).items():
+        check_number(limit, f"at_most[{name!r}]", 0)
+    for name, floor in (at_least or {}).items():
+        check_number(floor, f"at_least[{name!r}]")
+    if not at_most and not at_least:
+        raise ValueError('Give a limit, such as at_most={"gap": 0.05}.')
+    return _MostAccurateWithin(score, dict(at_most or {}), dict(at_least or {}))
+
+
+def search_scores(cv_results: Mapping[str, Any], name: str) -> np.ndarray:
+    """Read one scorer's column from ``cv_results_``."""
+    if f"mean_test_{name}" not in cv_results:
+        known = [key[len("mean_test_") :] for key in cv_results if key.startswith("mean_test_")]
+        raise ValueError(f"The search has no scorer named {name!r}; its scorers are {known}.")
+    return np.asarray(cv_results[f"mean_test_{name}"], dtype=np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class _MostAccurateWithin(Saved):
+    score: str
+    at_most: dict[str, float]
+    at_least: dict[str, float]
+
+    def __call__(self, cv_results: Mapping[str, Any]) -> int:
+        scores = search_scores(cv_results, self.score)
+        misses = [np.abs(search_scores(cv_results, k)) - top for k, top in self.at_most.items()]
+        misses += [floor - search_scores(cv_results, k) for k, floor in self.at_least.items()]
+        miss = np.where(np.isnan(scores), np.nan, np.maximum(np.max(misses, axis=0), 0))
+        if np.isnan(miss).all():
+            raise ValueError("Every candidate has an undefined score, so none can be chosen.")
+        best = int(np.lexsort((-scores, miss))[0])  # NaN sorts last.
+        if miss[best] > 0:
+            warnings.warn(
+                "No candidate is within the fairness limits. Taking the closest, which misses "
+                f"by {miss[best]:.3g}.",
+                stacklevel=2,
+            )
+        return best

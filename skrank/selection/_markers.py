@@ -1,0 +1,123 @@
+"""What the three selectors share: scores against classes, markers and the table of tests."""
+
+from abc import abstractmethod
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import Tags
+
+from skrank._core.checks import check_choice, check_number
+from skrank._core.matrix.validation import validate_matrix
+from skrank._core.threads import thread_count
+from skrank.selection._ordered import OrderedSelector
+from skrank.selection._search.path import entry_points
+from skrank.selection._statistics.rank_tests import RankTests
+from skrank.selection._statistics.target import TARGET_TYPES, Target, read_target
+
+
+class MarkerSelector(OrderedSelector):
+    """A selector that scores every feature against every class."""
+
+    direction: str
+    target_type: str
+    verbose: bool
+    scores_: np.ndarray
+    rank_tests_: RankTests | None
+
+    def fit(self, X: Any, y: Any, batch: Any = None) -> Self:
+        """Score and order the features.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, DataFrame, Dask array or backed AnnData matrix
+            Rows by features. NaN is allowed: a feature is scored on the rows that have it.
+        y : array-like of shape (n_samples,)
+            Classes, or a continuous target.
+        batch : array-like of shape (n_samples,), optional
+            Rows are compared only with others of their batch.
+        """
+        self._check_parameters()
+        X = validate_matrix(self, X, reset=True)
+        target = read_target(y, batch, self.target_type, X.shape)
+        self._read_constraints()
+        self.classes_, self._up_only = target.classes, self.direction == "up"
+        self._store_order(self._order_features(X, target))
+        return self
+
+    @property
+    def markers_(self) -> dict[Any, list[Any]]:
+        """For each class, the selected features that are higher in it, best first."""
+        selected, names = self.get_support(indices=True), self._names()
+        markers = {}
+        for label, scores in zip(self.classes_.tolist(), self.scores_[:, selected], strict=True):
+            best = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores > 0)]
+            markers[label] = names[selected[best]].tolist()
+        return markers
+
+    def marker_table(
+        self, *, log_base: float | None = None, all_features: bool = False
+    ) -> pd.DataFrame:
+        """Tabulate each selected feature against each class, strongest first within the class.
+
+        Parameters
+        ----------
+        log_base : float, optional
+            If X held log(1 + x), its base, such as ``numpy.e``. Fold changes are then taken on
+            the scale of x, as in scanpy. By default they compare the means of X as it was given.
+        all_features : bool, default=False
+            Include the features that were not selected, and both directions.
+
+        Returns
+        -------
+        DataFrame
+            ``class``, ``feature``, ``direction``, ``score``, ``p_value`` (Wilcoxon's, two-sided
+            and corrected for ties), ``p_adjusted`` (Benjamini-Hochberg, over all features),
+            ``auc``, ``log2_fold_change``, ``share_expressing`` and ``share_expressing_rest``.
+        """
+        features = np.flatnonzero(self.get_support() | all_features)
+        if self.rank_tests_ is None:
+            raise ValueError("marker_table needs the rank tests. Fit with wilcoxon=True.")
+        if log_base is not None:
+            check_number(log_base, "log_base", 1, closed="neither")
+        columns = features[np.argsort(-np.abs(self.scores_[:, features]), axis=1, kind="stable")]
+        cells = np.repeat(np.arange(len(columns)), len(features)), columns.ravel()
+        scores = self.scores_[cells]
+        p_values, adjusted = self.rank_tests_.p_values()
+        table = pd.DataFrame(
+            {
+                "class": self.classes_[cells[0]],
+                "feature": self._names()[cells[1]],
+                "direction": np.array(["down", "none", "up"])[np.sign(scores).astype(int) + 1],
+                "score": scores,
+                "p_value": p_values[cells],
+                "p_adjusted": adjusted[cells],
+                "auc": self.rank_tests_.auc[cells],
+                "log2_fold_change": self.rank_tests_.log2_fold_changes(log_base)[cells],
+                "share_expressing": self.rank_tests_.share[cells],
+                "share_expressing_rest": self.rank_tests_.share_rest[cells],
+            }
+        )
+        if self._up_only and not all_features:
+            return table[scores > 0].reset_index(drop=True)
+        return table
+
+    @abstractmethod
+    def _order_features(self, X: Any, target: Target) -> np.ndarray:
+        """Set `scores_` and `rank_tests_`, and return every feature, best first."""
+
+    def _check_parameters(self) -> None:
+        check_choice(self.direction, "direction", ("both", "up"))
+        check_choice(self.target_type, "target_type", TARGET_TYPES)
+        thread_count(self.n_jobs)
+
+    def _path_order(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return each feature's entry point, and the order: included first, excluded last."""
+        entries, order = entry_points(self.scores_, self._up_only, self._allowed, self.n_jobs)
+        return entries, self._constrained(order)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

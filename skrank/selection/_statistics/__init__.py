@@ -1,0 +1,1 @@
+"""How each feature differs between the classes."""

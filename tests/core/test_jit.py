@@ -1,0 +1,71 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+import skrank
+from tests.conftest import run_python
+
+PRODUCT = """
+    import numpy as np
+    from skrank._core.matrix.block import as_block
+    from skrank.decomposition._kernels import lanes, sparse
+    factor = lanes.padded(np.array([[5.0]]))
+    result = sparse.products(as_block([[3.0]]), factor, factor)[0][0, 0]
+    print(result, len(sparse._products.stats.cache_hits))
+"""
+RATE = """
+    import numpy as np
+    from skrank.fairness._transport import frontier, worst_case
+    points, wrong = np.array([[0.0], [1.0]]), np.array([[0.0, 1.0], [1.0, 0.0]])
+    result = worst_case.worst_case_loss(points, wrong, np.array([0, 1]), None, [0])[0]
+    print(result, len(frontier._trace_hulls.stats.cache_hits))
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "file", "old", "new", "before", "after"),
+    [
+        (PRODUCT, "decomposition/_kernels/lanes.py", '"fmul"', '"fsub"', "15.0", "-17.0"),
+        (RATE, "fairness/_transport/problem.py", "= 1e-14", "= 1e14", "0.0", "1.0"),
+    ],
+    ids=["an intrinsic", "a constant"],
+)
+def test_an_upgrade_of_another_file_reaches_cached_kernels(
+    tmp_path, code, file, old, new, before, after
+):
+    package = tmp_path / "skrank"
+    shutil.copytree(Path(skrank.__file__).parent, package, ignore=lambda *_: ["__pycache__"])
+    options = {"cwd": tmp_path, "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    assert run_python(code, **options) == [before, "0"]
+    assert run_python(code, **options) == [before, "1"]
+    (package / file).write_bytes((package / file).read_bytes().replace(old.encode(), new.encode()))
+    assert run_python(code, **options) == [after, "0"]
+
+
+def test_without_the_jit_everything_imports_and_kernels_say_what_is_wrong():
+    code = """
+        import skrank
+        [getattr(skrank, name) for name in skrank.__all__]
+        print(skrank.ranking.jaccard_index("a b".split(), "a c d".split()))
+        for estimator in (skrank.SampledNMF(1), skrank.RankCorrSelector()):
+            try:
+                estimator.fit([[1, 2], [3, 0]], [0, 1])
+            except RuntimeError as error:
+                print(str(error).split()[0])
+    """
+    assert run_python(code, NUMBA_DISABLE_JIT="1") == ["0.25", *["NUMBA_DISABLE_JIT"] * 2]
+
+
+def test_kernels_compile_where_no_folder_can_hold_their_cache():
+    code = """
+        import tempfile
+        def refuse(*args, **options):
+            raise PermissionError
+        tempfile.TemporaryFile = refuse  # How numba tries a folder. Permissions do not stop root.
+        import skrank
+        from skrank._core.matrix.normalize import _scale_rows
+        result = skrank.LogNormalizer(target_sum=1, base=2).transform([[3]])
+        print(result, _scale_rows.stats.cache_path)
+    """
+    assert run_python(code) == ["[[1.]]", "None"]
