@@ -9,7 +9,7 @@ import skrank
 
 ROOT = Path(skrank.__file__).parent
 # Lowest first. A module may import its own folder, and earlier ones, shared or of its family.
-SHARED = ["_core", "_core/matrix", "_core/table", "_saved"]
+SHARED = ["_core", "_core/matrix", "_core/table", "_saved/from_format_1", "_saved"]
 FAMILIES = {
     "preprocessing": [],
     "datasets": [],

@@ -1,4 +1,4 @@
-"""From format 1, which 0.1.0 wrote, to format 2."""
+"""The selectors."""
 
 from collections.abc import Callable
 from typing import Any
