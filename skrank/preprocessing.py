@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from skrank._core.checks import check_number
-from skrank._core.matrix.lazy import is_lazy
+from skrank._core.matrix.lazy import check_stays_lazy, is_lazy
 from skrank._core.matrix.normalize import log_normalize
 from skrank._core.matrix.scale import check_counts
 from skrank._core.matrix.validation import validate_matrix
@@ -57,6 +57,7 @@ class LogNormalizer(OneToOneFeatureMixin, TransformerMixin, Saved, BaseEstimator
 
     def transform(self, X: Any) -> Any:
         """Return the log-normalised counts."""
+        check_stays_lazy(self, X)
         X = self._validate(X, reset=False)
         dtype = np.float32 if X.dtype == np.float32 else np.float64
         return log_normalize(X, self.target_sum, self.base, dtype, self.n_jobs)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from itertools import combinations
-from numbers import Integral, Real
+from numbers import Integral, Number, Real
 from typing import Any, Literal
 
 import numpy as np
@@ -39,12 +39,22 @@ def check_number(
         raise ValueError(f"{name} must be finite; got {value!r}.")
 
 
+def unmasked(values: Any) -> Any:
+    """Return a masked array as a plain one, with NaN or None where it is masked."""
+    if not np.ma.isMaskedArray(values):
+        return values
+    if not np.ma.is_masked(values):
+        return values.data
+    blank: Any = np.nan if values.dtype.kind in "biuf" else None
+    return np.where(values.mask, blank, values.data)
+
+
 def check_vector(values: Any, name: str, n_rows: int | None = None) -> Any:
     """Return one value per row, none missing, as an array or a ``pandas.Categorical``."""
     if isinstance(getattr(values, "dtype", None), pd.CategoricalDtype):
         vector = pd.Categorical(values)
     else:
-        vector = np.asarray(values)
+        vector = np.asarray(unmasked(values))
         if vector.dtype.kind in "US" and not isinstance(values, np.ndarray):
             vector = np.asarray(values, dtype=object)  # NumPy would turn NaN into "nan".
         if vector.ndim != 1:
@@ -60,8 +70,20 @@ def check_vector(values: Any, name: str, n_rows: int | None = None) -> Any:
             f"Input {name} contains NaN or missing values, in {missing.sum()} rows (the first is "
             f"row {missing.argmax()}). Drop those rows or fill the values in."
         )
+    if vector.dtype == object and isinstance(next(iter(vector), None), Number):
+        vector = _plain_numbers(vector)
     if vector.dtype.kind == "f" and np.isinf(vector).any():
         raise ValueError(f"Input {name} contains infinity. Drop those rows or replace the values.")
+    return vector
+
+
+def _plain_numbers(vector: np.ndarray) -> np.ndarray:
+    """Turn decimals and fractions into floats. Integers, and numbers beside text, stay."""
+    kinds = set(map(type, vector))
+    if all(issubclass(kind, Number) for kind in kinds) and not all(
+        issubclass(kind, Integral) for kind in kinds
+    ):
+        return vector.astype(np.float64)
     return vector
 
 
@@ -70,7 +92,7 @@ def check_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
     if sample_weight is None:
         return np.ones(n_rows)
     weights = check_array(
-        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+        unmasked(sample_weight), ensure_2d=False, dtype=np.float64, input_name="sample_weight"
     )
     if weights.shape != (n_rows,):
         raise ValueError(f"sample_weight.shape == {weights.shape}, expected ({n_rows},).")
@@ -95,3 +117,11 @@ def check_row_order(**inputs: Any) -> None:
                 f"{first} and {second} have the same index labels in a different order. Align "
                 "them with .loc, or pass .to_numpy() to match their rows by position."
             )
+
+
+def check_column_order(names: Any, **inputs: Any) -> None:
+    """Do what `check_row_order` does, for inputs that hold one value or one column per feature."""
+    for name, values in inputs.items() if names is not None else ():
+        if isinstance(values, pd.Series | pd.DataFrame):
+            labelled = {"X's columns": pd.Series(0, names), name: pd.Series(0, values.axes[-1])}
+            check_row_order(**labelled)

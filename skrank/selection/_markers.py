@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Tags
 
-from skrank._core.checks import check_choice, check_number
+from skrank._core.checks import check_choice, check_number, check_row_order
+from skrank._core.matrix.precision import keep_distinct
 from skrank._core.matrix.validation import validate_matrix
 from skrank._core.threads import thread_count
 from skrank.selection._ordered import OrderedSelector
@@ -38,10 +39,12 @@ class MarkerSelector(OrderedSelector):
             Rows are compared only with others of their batch.
         """
         self._check_parameters()
-        X = validate_matrix(self, X, reset=True)
+        check_row_order(X=X, y=y, batch=batch)
+        X = self._exact(X, validate_matrix(self, X, reset=True))
         target = read_target(y, batch, self.target_type, X.shape)
         self._read_constraints()
         self.classes_, self._up_only = target.classes, self.direction == "up"
+        self.target_type_ = "continuous" if target.is_continuous else "classes"
         self._store_order(self._order_features(X, target))
         return self
 
@@ -101,6 +104,10 @@ class MarkerSelector(OrderedSelector):
         if self._up_only and not all_features:
             return table[scores > 0].reset_index(drop=True)
         return table
+
+    def _exact(self, given: Any, values: Any) -> Any:
+        """Ranks are exact for int64 as it is, so the usual counts need no pass to look at them."""
+        return values if values.dtype == np.int64 else keep_distinct(given, values)
 
     @abstractmethod
     def _order_features(self, X: Any, target: Target) -> np.ndarray:

@@ -8,8 +8,8 @@ from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from skrank._core.checks import check_count
-from skrank._core.matrix.lazy import is_lazy, map_rows, no_rows
+from skrank._core.checks import check_count, unmasked
+from skrank._core.matrix.lazy import check_stays_lazy, is_lazy, map_rows, no_rows
 from skrank._core.matrix.row_blocks import check_indices
 from skrank._core.matrix.validation import has_repeated_names, validate_matrix
 from skrank._core.table.names import resolve_columns
@@ -26,9 +26,10 @@ class OrderedSelector(SelectorMixin, Saved, BaseEstimator):
 
     def transform(self, X: Any) -> Any:
         """Keep the selected columns. Data on disk or on a cluster gives a lazy Dask array."""
+        check_stays_lazy(self, X)
         is_anndata = hasattr(type(X), "obs_names")  # Refused below, with the remedy.
         if not (is_lazy(X) or sparse.issparse(X) or has_repeated_names(X) or is_anndata):
-            return super().transform(X)
+            return super().transform(unmasked(X))
         columns = self.get_support(indices=True)
         X = validate_matrix(self, X, reset=False)
         if is_lazy(X):

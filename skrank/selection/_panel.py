@@ -34,7 +34,7 @@ class PanelSelector(MarkerSelector):
 
     Attributes
     ----------
-    classes_, scores_, ranking_, rank_tests_
+    classes_, target_type_, scores_, ranking_, rank_tests_
         As in :class:`RankCorrSelector`.
 
     Examples

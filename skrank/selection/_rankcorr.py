@@ -35,6 +35,8 @@ class RankCorrSelector(ThresholdSelector):
     ----------
     classes_ : ndarray of shape (n_classes,)
         The labels, or ``["target"]`` for a continuous y.
+    target_type_ : {"classes", "continuous"}
+        How y was read.
     scores_ : ndarray of shape (n_classes, n_features)
         Spearman's correlation with each class's indicator.
     ranking_ : ndarray of shape (n_features,)

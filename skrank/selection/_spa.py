@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.validation import check_is_fitted
 
 from skrank._core.checks import check_choice, check_flag, check_number
 from skrank._core.matrix.normalize import log_normalize
+from skrank._core.matrix.precision import keep_distinct
 from skrank.selection._statistics.pearson import pearson
 from skrank.selection._statistics.rank_tests import rank_tests
 from skrank.selection._statistics.target import Target
@@ -38,7 +40,7 @@ class SPASelector(ThresholdSelector):
 
     Attributes
     ----------
-    classes_, scores_, ranking_, rank_tests_
+    classes_, target_type_, scores_, ranking_, rank_tests_
         As in :class:`RankCorrSelector`, with the scores above.
 
     Examples
@@ -84,10 +86,15 @@ class SPASelector(ThresholdSelector):
         self, *, log_base: float | None = None, all_features: bool = False
     ) -> pd.DataFrame:
         """As :meth:`RankCorrSelector.marker_table`; with `normalize`, on the normalised counts."""
-        log_base = 2 if self.normalize else log_base
+        check_is_fitted(self, "ranking_")
+        log_base = 2 if self._normalized else log_base
         return super().marker_table(log_base=log_base, all_features=all_features)
 
+    def _exact(self, given: Any, values: Any) -> Any:
+        return keep_distinct(given, values)
+
     def _score_features(self, X: Any, target: Target) -> None:
+        self._normalized = bool(self.normalize)
         if self.normalize:
             X = log_normalize(X, base=2, dtype=np.float32, n_jobs=self.n_jobs)
         alpha: Any = (0.3 if self.normalize else 0.0) if self.alpha == "auto" else self.alpha

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from skrank._core.checks import unmasked
 from skrank._core.jit import frozen, kernel
 
 _KERNEL_DTYPES = tuple(map(np.dtype, ("float32", "float64", "int32", "int64")))
@@ -42,13 +43,24 @@ def kernel_dtype(dtype: Any) -> np.dtype:
         return dtype
     if dtype.kind not in "biuf":
         raise ValueError(f"X has dtype {dtype}, but must hold real numbers.")
+    if dtype == np.uint64:
+        return np.dtype(np.int64)
     return np.dtype(np.float32 if dtype.itemsize <= 2 else np.float64)
+
+
+def _kernel_values(values: np.ndarray) -> np.ndarray:
+    if values.dtype == np.uint64 and values.max(initial=0) >= 2**63:
+        raise ValueError(
+            f"X holds {values.max()}, over the limit of 2**63 for whole numbers that are read in "
+            "blocks. Subtract an offset, or convert X to float64."
+        )
+    return frozen(values, kernel_dtype(values.dtype))
 
 
 def as_block(rows: Any) -> Block:
     """Check a dense array or a sparse matrix, and return it as a block."""
     if not sparse.issparse(rows):
-        return _dense_block(np.asarray(rows))
+        return _dense_block(np.asarray(unmasked(rows)))
     rows = rows.tocsr()
     return compressed_block(rows.data, rows.indices, rows.indptr, rows.shape[1])
 
@@ -67,7 +79,7 @@ def compressed_block(
             f"The sparse matrix X is corrupt: it stores index {lowest if lowest < 0 else highest} "
             f"on an axis of length {n_columns}. Rebuild X with the right shape."
         )
-    data = frozen(data[first:last], kernel_dtype(data.dtype))
+    data = _kernel_values(data[first:last])
     block = Block(data, indices, indptr, n_columns, n_descents == 0)
     if block.is_sorted or not _has_duplicates(block.indices, indptr, np.full(n_columns, -1)):
         return block
@@ -104,7 +116,7 @@ def check_indptr(indptr: np.ndarray, n_stored: int) -> None:
 
 
 def _dense_block(rows: np.ndarray) -> Block:
-    rows = frozen(rows, kernel_dtype(rows.dtype))
+    rows = _kernel_values(rows)
     size = _count_nonzeros(rows.reshape(-1))
     if size == rows.size:  # Nothing to leave out, so the values need no copy.
         columns = np.broadcast_to(np.arange(rows.shape[1], dtype=np.int32), rows.shape)

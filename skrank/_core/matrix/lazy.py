@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn import get_config
 
 from skrank._core.extras import import_extra
 from skrank._core.matrix.block import kernel_dtype
@@ -46,6 +47,17 @@ def check_lazy(X: Any) -> Any:
     if 0 in X.shape:
         raise ValueError(f"X has shape {X.shape}, but needs at least one row and one column.")
     return X
+
+
+def check_stays_lazy(transformer: Any, X: Any) -> None:
+    """Refuse to transform a lazy X if scikit-learn would then load the result whole."""
+    own = getattr(transformer, "_sklearn_output_config", {})  # It has no public getter.
+    container = own.get("transform", get_config()["transform_output"])
+    if container != "default" and is_lazy(X):
+        raise ValueError(
+            f"{container} output would load the whole Dask array or file into a DataFrame. Call "
+            f'set_output(transform="default") on this {type(transformer).__name__}.'
+        )
 
 
 def map_rows(X: Any, function: Callable[[Any], Any], meta: Any) -> Any:

@@ -7,6 +7,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
+from skrank._core.checks import unmasked
 from skrank._core.matrix.block import check_indptr
 from skrank._core.matrix.lazy import check_lazy, is_lazy, wraps_matrix
 
@@ -22,14 +23,15 @@ def validate_matrix(estimator: Any, X: Any, *, reset: bool) -> Any:
         return validate_data(estimator, check_lazy(X), reset=reset, skip_check_array=True)
     if has_repeated_names(X):
         return _validate_repeated_names(estimator, X, reset)
-    return _check_pointers(validate_data(estimator, X, reset=reset, **_ACCEPTED))
+    return _check_pointers(validate_data(estimator, unmasked(X), reset=reset, **_ACCEPTED))
 
 
 def check_matrix(X: Any) -> Any:
     """Do what `validate_matrix` does, for a function."""
     if is_lazy(X) or wraps_matrix(X):
         return check_lazy(X)
-    return _check_pointers(check_array(X.to_numpy() if has_repeated_names(X) else X, **_ACCEPTED))
+    X = X.to_numpy() if has_repeated_names(X) else unmasked(X)
+    return _check_pointers(check_array(X, **_ACCEPTED))
 
 
 def has_repeated_names(X: Any) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.compose import make_column_selector
 
+from skrank._core.checks import check_column_order
 from skrank._core.table.containers import as_table, column_names, frame_columns
 
 
@@ -23,6 +24,8 @@ def resolve_columns(
     """
     if wanted is None:
         return np.empty(0, dtype=np.intp)
+    if isinstance(wanted, pd.Series) and wanted.dtype.kind == "b":
+        check_column_order(names, **{f"the {role} mask": wanted})
     keys: list[Any] = [wanted] if np.isscalar(wanted) else list(wanted)
     if isinstance(wanted, set | frozenset):
         keys.sort(key=str)

@@ -11,7 +11,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.model_selection import check_cv
 from sklearn.utils import check_random_state
 
-from skrank._core.checks import check_choice, check_count, check_vector
+from skrank._core.checks import check_choice, check_count, check_row_order, check_vector, unmasked
 from skrank._core.matrix.lazy import is_lazy
 from skrank._core.matrix.scale import check_counts, survey_values
 from skrank._core.matrix.validation import check_matrix
@@ -91,6 +91,7 @@ def marker_curve(
     """
     if is_lazy(X):
         raise TypeError("marker_curve needs X in memory. Load a sample of the rows and pass that.")
+    check_row_order(X=X, y=y, batch=batch)
     values = check_matrix(X)
     labels = read_target(y, None, "classes", values.shape).codes
     batch = None if batch is None else np.asarray(check_vector(batch, "batch", len(labels)))
@@ -102,7 +103,7 @@ def marker_curve(
         raise ValueError('"random" is the name of the baseline. Call your selector something else.')
     truth = resolve_columns(true_markers, getattr(X, "columns", None), values.shape[1], "marker")
 
-    X = values if sparse.issparse(X) else X
+    X = values if sparse.issparse(X) else unmasked(X)
     totals = _totals_to_normalize(values, normalize, n_jobs)
     rng = check_random_state(random_state)
     splitter = check_cv(cv, labels, classifier=True)

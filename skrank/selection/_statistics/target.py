@@ -6,10 +6,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from skrank._core.checks import check_vector
 from skrank._core.jit import frozen
+from skrank._core.table.bins import has_many_values
 from skrank._core.table.labels import encode_labels
+from skrank._core.table.values import as_numbers, column_kind
 
 TARGET_TYPES = ("auto", "classes", "continuous")
 MAX_SCORES = 2**27  # Classes times features; the statistics take 56 bytes for each.
@@ -58,6 +61,8 @@ def read_target(y: Any, batch: Any, target_type: str, shape: tuple[int, int]) ->
     if y is None:
         raise ValueError("This selector requires y to be passed, but the target y is None.")
     y = check_vector(y, "y", n_rows)
+    if isinstance(y, np.ndarray) and target_type != "classes":
+        y, target_type = _as_amounts(y, target_type)
     levels, codes = encode_labels(y, "y")
     if len(levels) < 2:
         raise ValueError(
@@ -82,6 +87,26 @@ def read_target(y: Any, batch: Any, target_type: str, shape: tuple[int, int]) ->
     if batch is not None:
         _check_overlap(target)
     return target
+
+
+def _as_amounts(y: np.ndarray, target_type: str) -> tuple[np.ndarray, str]:
+    """Read times, and fractions that are written as text, as the amounts that they are."""
+    if y.dtype.kind not in "mMO":
+        return y, target_type
+    codes, found = pd.factorize(y)
+    if column_kind(found, "y") == "time":
+        if target_type == "continuous" or has_many_values(np.bincount(codes)):
+            return as_numbers(y, "time", "y"), "continuous"
+        return y, target_type
+    numbers = pd.to_numeric(found, errors="coerce").astype(np.float64)
+    # Sub-clusters are named like "3.1", so fractions count only where values hardly repeat.
+    is_fraction = (np.nan_to_num(numbers) % 1 != 0).sum() > max(len(y) / 10, len(found) / 2, 20)
+    if is_fraction and np.isnan(numbers).any():
+        raise ValueError(
+            f"y holds numbers, and also {found[np.isnan(numbers)][0]!r}. Drop or mend those rows, "
+            'or pass target_type="classes".'
+        )
+    return (numbers[codes] if is_fraction else y), target_type
 
 
 def _looks_continuous(levels: np.ndarray) -> bool:
