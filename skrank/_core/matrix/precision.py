@@ -22,9 +22,9 @@ def keep_distinct(given: Any, values: Any) -> Any:
     if not isinstance(values, np.ndarray) or not _may_be_wide(given) or not _is_wide(values):
         return values
     floats = values.astype(np.float64)
-    for position in np.flatnonzero((np.abs(floats) >= EXACT).any(axis=0)):
+    for position in np.flatnonzero((np.abs(floats) >= EXACT).any(axis=0)).tolist():
         present = ~np.isnan(floats[:, position])
-        column = np.array(_exact_column(given, position), dtype=object)[present]
+        column = np.fromiter(_exact_column(given, position), object)[present]
         if pd.api.types.infer_dtype(column) == "integer":
             floats[present, position] = _distinct_floats(column)
     return floats
@@ -44,7 +44,7 @@ def _exact_column(given: Any, position: int) -> list[Any]:
     if isinstance(given, pd.DataFrame):
         return given.iloc[:, position].tolist()
     if hasattr(given, "columns"):
-        return given[:, int(position)].to_list()
+        return given[:, position].to_list()
     return np.array(given, dtype=None if hasattr(given, "dtype") else object)[:, position].tolist()
 
 

@@ -10,6 +10,15 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing
 
 
+class Text(pd.Categorical):
+    """Text or mixed objects by their distinct values. Unlike a category, it may be amounts."""
+
+    @classmethod
+    def of(cls, codes: np.ndarray, found: Any) -> "Text":
+        categories = pd.Index(np.asarray(found, dtype=object), dtype=object, tupleize_cols=False)
+        return cls.from_codes(codes, categories, validate=False)
+
+
 def frame_columns(X: Any) -> list[Any] | None:
     """Split a DataFrame of any library into NumPy or pandas arrays; None if X is not one."""
     if isinstance(X, pd.DataFrame):
@@ -49,8 +58,10 @@ def _from_narwhals(series: Any) -> Any:
         if not levels:
             return np.full(len(text), None)
         codes = text.replace_strict(levels, range(len(levels)), return_dtype=nw.Int32)
-        categories = pd.Index(levels, dtype=object)
-        return pd.Categorical.from_codes(codes.fill_null(-1).to_numpy(), categories, validate=False)
+        values = Text.of(codes.fill_null(-1).to_numpy(), levels)
+        return values if series.dtype == nw.String else pd.Categorical(values)
+    if series.dtype in (nw.Int64, nw.UInt64) and series.null_count():  # Floats could round them.
+        return pd.arrays.IntegerArray(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
     return series.to_numpy()
 
 

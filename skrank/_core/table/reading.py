@@ -1,7 +1,7 @@
-"""The one way that this family reads a raw table.
+"""The one way that a raw table is read.
 
 Every column is a number (bools and nullable dtypes too), a time (seconds since 1970 in UTC, or
-the seconds of a duration) or a category (text, a ``category`` dtype, any other object). A
+the seconds of a duration) or a category (other text, a ``category`` dtype, any other object). A
 category is read as the position of its level among the sorted levels seen in fit. Every marker
 of a missing value is read as NaN, and so is a level that was not seen in fit.
 
@@ -18,11 +18,33 @@ from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
+from skrank._core.checks import check_sample_weight
 from skrank._core.matrix.lazy import is_lazy
+from skrank._core.matrix.precision import EXACT
 from skrank._core.runs import equal_runs
-from skrank._core.table.containers import as_array, column_names, frame_columns
-from skrank._core.table.typed import Schema, Table
-from skrank._core.table.values import as_codes, as_numbers, column_kind, factorize, float_codes
+from skrank._core.table.containers import (
+    as_array,
+    as_table,
+    column_names,
+    frame_columns,
+    raw_column,
+    take_rows,
+)
+from skrank._core.table.text import is_marker
+from skrank._core.table.typed import Positions, Schema, Table
+from skrank._core.table.values import (
+    as_codes,
+    as_numbers,
+    changed_type,
+    column_kind,
+    factorize,
+    float_codes,
+    wide_origin,
+    with_distinct_values,
+    words_among,
+)
+
+_MANY_ROWS = 10  # Fewer odd values than this may be strays.
 
 
 def validate_table(
@@ -76,8 +98,10 @@ def _read(X: Any, schema: Schema | None, check_finite: bool) -> Table:
         raise ValueError(f"X has shape {X.shape}; at least 1 sample and 1 feature are required.")
     names = column_names(X)
     array = _one_array(X)
-    if array is not None and (schema is None or set(schema.kinds) == {"number"}):
-        table = Table(schema or Schema(names, ("number",) * X.shape[1], {}), array)
+    if array is not None and schema is None and not _has_wide_integers(array):
+        table = Table(Schema(names, ("number",) * X.shape[1], {}, _empty_columns(array)), array)
+    elif array is not None and schema and set(schema.kinds) == {"number"} and not schema.origins:
+        table = Table(schema, array)
     else:
         table = _read_columns(X, names, schema)
     if check_finite:
@@ -95,6 +119,18 @@ def _one_array(X: Any) -> Any:
     return X if isinstance(X, np.ndarray) and X.dtype.kind in "biuf" else None
 
 
+def _has_wide_integers(array: Any) -> bool:
+    is_long = isinstance(array, np.ndarray) and array.dtype.kind in "iu" and array.itemsize == 8
+    return is_long and max(int(array.max()), -int(array.min())) >= EXACT
+
+
+def _empty_columns(array: Any) -> frozenset[int]:
+    if sparse.issparse(array) or array.dtype.kind != "f":
+        return frozenset()
+    suspects = np.flatnonzero(np.isnan(array[:64]).all(axis=0)).tolist()
+    return frozenset(j for j in suspects if np.isnan(array[:, j]).all())
+
+
 def _read_columns(X: Any, names: tuple[str, ...] | None, schema: Schema | None) -> Table:
     if sparse.issparse(X):
         raise ValueError("X had categories or times in fit, so it cannot be sparse now.")
@@ -102,18 +138,59 @@ def _read_columns(X: Any, names: tuple[str, ...] | None, schema: Schema | None) 
     if raw is None:
         raise TypeError(f"X must be an array or a DataFrame in memory; got {type(X).__name__}.")
     labels: Sequence[Any] = names or range(len(raw))
-    kinds = schema.kinds if schema else tuple(map(column_kind, raw, labels))
-    levels = schema.levels if schema else {}
-    columns = []
-    for position, (values, kind, label) in enumerate(zip(raw, kinds, labels, strict=True)):
-        if kind != "category":
-            columns.append(as_numbers(values, kind, label))
-        elif schema:
-            columns.append(as_codes(values, levels[position], label))
-        else:
+    if schema is None:
+        return _learn_columns(raw, names, labels)
+    return Table(schema, [_read_column(raw[j], schema, j, labels[j]) for j in range(len(raw))])
+
+
+def _learn_columns(raw: list[Any], names: tuple[str, ...] | None, labels: Sequence[Any]) -> Table:
+    kinds, columns, levels, wordy, origins = [], [], {}, set(), []
+    for position, (values, label) in enumerate(zip(raw, labels, strict=True)):
+        values = with_distinct_values(values, label)
+        kinds.append(kind := column_kind(values, label))
+        if kind == "category":
             codes, levels[position] = factorize(values, label)
             columns.append(float_codes(codes))
-    return Table(schema or Schema(names, kinds, levels), columns)
+            continue
+        if origin := wide_origin(values) if kind == "number" else 0:
+            origins.append((position, origin))
+        columns.append(as_numbers(values, kind, label, origin))
+        if len(words_among(values, columns[-1])):
+            wordy.add(position)
+    empty = (j for j, each in enumerate(columns) if np.isnan(each[0]) and np.isnan(each).all())
+    schema = Schema(names, tuple(kinds), levels, frozenset(empty), frozenset(wordy), tuple(origins))
+    return Table(schema, columns)
+
+
+def _read_column(values: Any, schema: Schema, position: int, label: Any) -> np.ndarray:
+    kind = schema.kinds[position]
+    if position in schema.unused:
+        return np.full(len(values), np.nan, np.float32)
+    if kind == "category":
+        return as_codes(values, schema.levels[position], label)
+    values = with_distinct_values(values, label)
+    numbers = as_numbers(values, kind, label, dict(schema.origins).get(position, 0))
+    words = np.empty(0) if position in schema.wordy else words_among(values, numbers)
+    if len(words) >= max(_MANY_ROWS, len(values) / 2):
+        raise changed_type(label, kind, words[0])
+    return numbers
+
+
+def refuse_other_coding(X: Any, table: Table, positions: Positions, role: str) -> None:
+    """Raise if these categories hold more unseen levels than rare ones would explain."""
+    for position in positions:
+        levels, missing = table.schema.levels.get(position), np.isnan(table.column(position))
+        if levels is None or not missing.any():
+            continue
+        values = np.asarray(raw_column(X, position)[missing], dtype=object)
+        unseen = [value for value in values[~pd.isna(values)] if not is_marker(value)]
+        n_seen = len(missing) - missing.sum()
+        if len(unseen) > min(n_seen, max(2 * _MANY_ROWS, n_seen / 10)):
+            raise ValueError(
+                f"The {role} {table.schema.name(position)!r} holds {unseen[0]!r}, but its levels "
+                f"in fit were {levels[:10].tolist()}. Write them alike, merge rare ones before "
+                "fit, or give a missing value where the level is not known."
+            )
 
 
 def refuse_infinity(table: Table) -> None:
@@ -141,3 +218,18 @@ def infinity_error(schema: Schema, position: int) -> ValueError:
         f"Input X contains infinity, in column {schema.name(position)!r}. "
         "Replace it with a finite value, or with NaN for missing."
     )
+
+
+def read_weighted(
+    estimator: Any, X: Any, sample_weight: Any
+) -> tuple[Any, Table, np.ndarray, np.ndarray]:
+    """Read X in fit. Return it and its table without the rows of zero weight, and all weights."""
+    table = validate_table(estimator, X)
+    weights = check_sample_weight(sample_weight, table.shape[0])
+    kept = np.flatnonzero(weights)
+    if table.array is not None and not hasattr(X, "columns"):
+        X = table.array
+    if len(kept) < len(weights):  # Read again, so that those rows leave no levels behind.
+        X = take_rows(as_table(X), kept)
+        table = validate_table(estimator, X)
+    return X, table, weights, kept

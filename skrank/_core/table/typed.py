@@ -1,14 +1,14 @@
 """A table as typed columns of numbers, and the schema that gives them their meaning."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from skrank._core.runs import equal_runs
-from skrank._core.table.values import Kind
+from skrank._core.table.text import Kind
 
 Positions = Sequence[int] | np.ndarray
 
@@ -17,15 +17,27 @@ _CACHED_VALUES = 2**18
 
 @dataclass(frozen=True, eq=False)
 class Schema:
-    """What fit saw, as plain data. Fitted estimators pickle it, so its fields are fixed.
+    """What fit saw, as plain data. Fitted estimators pickle it, so a new field needs a default.
 
     `names` is None unless every column has a string name. `levels` maps the position of each
-    category to an object array of its sorted levels.
+    category to an object array of its sorted levels. The `unused` columns taught fit nothing, and
+    may later hold anything. The `wordy` ones had words among their numbers. `origins` pairs a
+    column of whole numbers past 2**53 with what its table has subtracted from it.
     """
 
     names: tuple[str, ...] | None
     kinds: tuple[Kind, ...]
     levels: dict[int, np.ndarray]
+    unused: frozenset[int] = frozenset()
+    wordy: frozenset[int] = frozenset()
+    origins: tuple[tuple[int, int], ...] = ()
+
+    def without(self, positions: Positions) -> "Schema":
+        """Return a schema that stores nothing of these columns' values, and does not read them."""
+        unused = self.unused | set(map(int, positions))
+        levels = {j: np.empty(0, object) if j in unused else x for j, x in self.levels.items()}
+        origins = tuple(pair for pair in self.origins if pair[0] not in unused)
+        return replace(self, levels=levels, unused=unused, origins=origins)
 
     @property
     def is_category(self) -> np.ndarray:
@@ -76,6 +88,7 @@ class Table:
 
         All the columns of an array that already has `dtype` are that array, not a copy. Sparse
         columns are made dense, so check `is_sparse` first and use `array` if the table is wide.
+        Values too large for `dtype` saturate.
         """
         try:
             with np.errstate(over="raise"):
@@ -88,9 +101,13 @@ class Table:
                     matrix[:, place] = values
                 return matrix
         except FloatingPointError:
-            raise ValueError(
-                f"X has a value too large for {np.dtype(dtype)}. Rescale that column."
-            ) from None
+            largest = np.finfo(dtype).max / 4
+            return self.matrix(columns, np.longdouble).clip(-largest, largest).astype(dtype)
+
+    def replaced(self, new: Mapping[int, np.ndarray], schema: Schema | None = None) -> "Table":
+        """The dense table with other values in some columns."""
+        columns = [new[j] if j in new else self.column(j) for j in range(self.shape[1])]
+        return Table(schema or self.schema, columns)
 
     def __getitem__(self, rows: Any) -> "Table":
         """The table of some rows: a slice, positions or a mask."""

@@ -1,115 +1,128 @@
-"""Columns that only repeat a protected one."""
+"""Find the columns that repeat a protected one, in a fixed sample of the rows."""
+
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from skrank._core.matrix.row_blocks import RowBlocks
 from skrank._core.runs import equal_runs
+from skrank._core.table.blocks import chosen_rows, sampling_chances
+from skrank._core.table.distinct_rows import hash_rows
+from skrank._core.table.one_hot import one_hot_blocks
 from skrank._core.table.typed import Table
+from skrank.fairness._attributes.likeness import Rows, same_but_for_units, same_levels, same_order
 
-_WITNESS_ROWS = 512
+ONE_HOT = "one-hot"
+_SAMPLE = (4096, 32)  # Rows in all, and at least per level of a protected column.
+_GLANCE = (256, 6)
 _SLAB_VALUES = 2**22
 
 
-def find_copies(table: Table, named: np.ndarray) -> np.ndarray:
-    """Return the other columns that only repeat the `named` ones.
+class Copy(NamedTuple):
+    """A column, the protected one that it repeats, how, and in what share of the rows."""
 
-    A copy relabels a named column one to one, or marks one of its levels, as a one-hot column
-    does, or is an affine function of the named numbers, as a complement or a change of unit is.
-    """
-    others = np.delete(np.arange(table.shape[1]), named)
-    if not len(named) or not len(others):
-        return others[:0]
-    if table.shape[0] > _WITNESS_ROWS:
-        others = copies_among(witnesses(table, named), named, others, conclusive=False)
-    return copies_among(table, named, others)
+    column: int
+    source: int
+    relation: str
+    agreement: float
 
 
-def witnesses(table: Table, named: np.ndarray) -> Table:
-    """Choose a few rows that clear most columns, but in which no copy is constant."""
-    rows = [np.linspace(0, table.shape[0] - 1, 128).astype(np.intp)]
-    for position in named:
-        codes = pd.factorize(table.column(position), use_na_sentinel=False)[0]
-        is_new = np.diff(np.maximum.accumulate(codes), prepend=-1) > 0  # Codes count up.
-        firsts, repeats = np.flatnonzero(is_new), np.flatnonzero(~is_new)[:_WITNESS_ROWS]
-        rows += [firsts[:_WITNESS_ROWS], repeats, firsts[codes[repeats]]]
-    return table[np.unique(np.concatenate(rows))]
+def find_copies(blocks: RowBlocks, named: np.ndarray, weights: np.ndarray) -> list[Copy]:
+    """Return the copies of the `named` columns of `table_blocks`, by position."""
+    if not len(named) or len(named) == blocks.shape[1]:
+        return []
+    protected = np.concatenate(list(blocks.map(Table.matrix, columns=named)))
+    chances = sampling_chances(protected, weights > 0, *_SAMPLE)
+    is_drawn = chances > 0
+    table, weights = chosen_rows(blocks, is_drawn), weights[is_drawn] / chances[is_drawn]
+    weights = weights / min(weights.mean(), 1)  # Support is counted in rows.
+    with np.errstate(all="ignore"):  # Infinities are for the caller to refuse.
+        found = _copies_in(table, named.tolist(), weights)
+    return [found[column] for column in sorted(found.keys() - set(named.tolist()))]
 
 
-def copies_among(
-    table: Table, named: np.ndarray, candidates: np.ndarray, conclusive: bool = True
-) -> np.ndarray:
-    """Return the `candidates` that are copies, or if not `conclusive`, that may be."""
-    if table.is_sparse:  # Most of a wide matrix's columns are empty in the witness rows.
-        candidates = np.intersect1d(candidates, table.array.indices)
-    if not len(candidates):
-        return candidates
-    sources = table.matrix(named)
-    is_category = table.schema.is_category
-    found = []
-    for run in equal_runs(len(candidates), _SLAB_VALUES // table.shape[0]):
-        slab = candidates[run]
-        values = table.matrix(slab)
-        is_copy = _is_affine(sources[:, ~is_category[named]], values) & ~is_category[slab]
-        for source in sources.T:
-            relabels, n_levels = _relabels(source, values)
-            # Where levels hardly repeat, any column of distinct values would pass.
-            enough = 2 * n_levels if conclusive else n_levels + 1
-            if relabels.any() and (n_levels == 2 or _has_distinct_rows(table, enough)):
-                is_copy |= relabels
-        found.append(slab[is_copy])
+def _copies_in(table: Table, named: list[int], weights: np.ndarray) -> dict[int, Copy]:
+    found: dict[int, Copy] = {}
+    schema, is_category = table.schema, table.schema.is_category
+    # Each source's position and values, and whether those are amounts.
+    sources = [(j, table.matrix([j])[:, 0], len(schema.levels.get(j, ())) <= 2) for j in named]
+    for block in one_hot_blocks(table, weights, named):
+        source, ones = next(j for j in named if j in block), table.matrix(block) == 1
+        agreement = float(np.average(ones.sum(axis=1) <= 1, weights=weights))
+        found |= {j: Copy(j, source, ONE_HOT, agreement) for j in block.tolist()}
+        sources.append((source, np.where(ones.any(axis=1), ones.argmax(axis=1), -1.0), False))
+
+    amounts = [j for j, _, is_amount in sources if is_amount]
+    suspects = [_suspects(table, values) for _, values, _ in sources]
+    joint = _explained_together(table, amounts)
+    left = np.setdiff1d(np.concatenate([*suspects, joint]), [*named, *found]).tolist()
+    rows = Rows(weights, ~pd.Index(hash_rows(table) if left else []).duplicated())
+    for column in left:
+        values = _finite(table.matrix([column])[:, 0])
+        for (source, own, is_amount), its_suspects in zip(sources, suspects, strict=True):
+            if column in its_suspects:
+                relation = _relation(_finite(own), is_amount, values, is_category[column], rows)
+                if relation:
+                    found[column] = Copy(column, source, relation[0], float(relation[1]))
+                    break
+        if column in joint and column not in found:
+            share = same_but_for_units(_finite(table.matrix(amounts)), values, rows)
+            if share:
+                found[column] = Copy(column, amounts[0], "rescaled", share)
+    return found
+
+
+def _relation(
+    source: np.ndarray, is_amount: bool, values: np.ndarray, is_category: bool, rows: Rows
+) -> tuple[str, float] | None:
+    if is_amount and not is_category:
+        if agreement := same_but_for_units(source[:, None], values, rows):
+            return "rescaled", agreement
+        if agreement := same_order(source, values, rows):
+            return "same order", agreement
+    return same_levels(source, values, is_category, rows)
+
+
+def _suspects(table: Table, source: np.ndarray) -> np.ndarray:
+    """Return the categories, and the numbers that differ less between neighbours in `source`."""
+    known = ~np.isnan(source)
+    if not known.any():
+        return np.empty(0, np.intp)
+    rows = np.flatnonzero(sampling_chances(source[:, None], known, *_GLANCE))
+    table = table[rows[np.argsort(source[rows], kind="stable")]]
+    columns = np.unique(table.array.indices) if table.is_sparse else np.arange(table.shape[1])
+    is_suspect = table.schema.is_category
+    for run in equal_runs(len(columns), _SLAB_VALUES // len(rows)):
+        values = table.matrix(columns[run])
+        missing = np.isnan(values)
+        for each in (values, missing.astype(np.float32)) if missing.any() else (values,):
+            near, far = (np.abs(each - np.roll(each, by, axis=0)) for by in (1, len(rows) // 2))
+            is_suspect[columns[run]] |= (near < far).sum(axis=0) > 2 * (near > far).sum(axis=0)
+    return np.flatnonzero(is_suspect)
+
+
+def _explained_together(table: Table, amounts: list[int]) -> np.ndarray:
+    """Return the numbers that several protected ones together nearly fit."""
+    found = [np.empty(0, np.intp)]
+    if len(amounts) > 1:
+        table = table[:: 1 + table.shape[0] // 1024]
+        sources = np.nan_to_num(_centred(table.matrix(amounts)))
+        numbers = np.flatnonzero(~table.schema.is_category)
+        numbers = np.unique(table.array.indices) if table.is_sparse else numbers
+        for run in equal_runs(len(numbers), _SLAB_VALUES // table.shape[0]):
+            values = np.nan_to_num(_centred(table.matrix(numbers[run])))
+            fitted = sources @ np.linalg.lstsq(sources, values)[0]
+            found.append(numbers[run][np.square(fitted).sum(axis=0) > 0.7])
     return np.concatenate(found)
 
 
-def _is_affine(sources: np.ndarray, values: np.ndarray) -> np.ndarray:
-    complete = ~np.isnan(sources).any(axis=1)
-    if not sources.shape[1] or complete.sum() < sources.shape[1] + 2:
-        return np.zeros(values.shape[1], dtype=bool)
-    if not complete.all():
-        sources, values = sources[complete], values[complete]
-    with np.errstate(all="ignore"):
-        sources, values = (_unit_columns(each) for each in (sources, values))
-        basis, spread, _ = np.linalg.svd(np.nan_to_num(sources), full_matrices=False)
-        explained = np.square(basis[:, spread > 1e-6].T @ values).sum(axis=0)
-    return explained > 1 - 1e-10
+def _centred(values: np.ndarray) -> np.ndarray:
+    """Give each column a mean of 0 and a length of 1, over the values that it has."""
+    values = _finite(values)
+    values = values - np.nansum(values, axis=0) / (~np.isnan(values)).sum(axis=0)
+    return values / np.sqrt(np.nansum(np.square(values), axis=0))
 
 
-def _unit_columns(values: np.ndarray) -> np.ndarray:
-    centred = values - values[0]  # Exact for a constant, which then becomes NaN.
-    centred -= centred.mean(axis=0)
-    centred /= np.sqrt(np.einsum("ij,ij->j", centred, centred))
-    return centred
-
-
-def _relabels(source: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, int]:
-    """Which columns have one value per level of `source`, all distinct or all but one the same?"""
-    order = np.argsort(source)[: np.count_nonzero(~np.isnan(source))]
-    starts = np.flatnonzero(np.diff(source[order], prepend=np.nan))
-    if not 2 <= len(starts) < len(order):
-        return np.zeros(values.shape[1], dtype=bool), len(starts)
-    values = values[order]
-    low = np.fmin.reduceat(values, starts)
-    follows = ~(low < np.fmax.reduceat(values, starts)).any(axis=0)
-    if follows.any():
-        follows &= np.isnan(values).mean(axis=0) < 0.5
-        by_level = np.sort(low, axis=0)
-        steps = by_level[1:] > by_level[:-1]
-        one_hot = (steps.sum(axis=0) == 1) & (steps[0] | steps[-1])
-        follows &= steps.all(axis=0) | one_hot
-    return np.asarray(follows), len(starts)
-
-
-def _has_distinct_rows(table: Table, enough: int) -> bool:
-    if table.shape[0] > 8 * enough and _has_distinct_rows(table[: 8 * enough], enough):
-        return True
-    return table.shape[0] >= enough and len(pd.unique(row_keys(table))) >= enough
-
-
-def row_keys(table: Table) -> np.ndarray:
-    """Return one number per row that tells different rows apart."""
-    weights = np.random.default_rng(0).random(table.shape[1]) / table.shape[1]
-    if table.is_sparse:
-        return table.array @ weights
-    keys = np.zeros(table.shape[0])
-    for position, weight in enumerate(weights):
-        keys += np.nan_to_num(table.column(position)) * weight
-    return keys
+def _finite(values: np.ndarray) -> np.ndarray:
+    return np.where(np.abs(values) < 1e150, values, np.nan)

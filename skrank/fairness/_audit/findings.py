@@ -16,8 +16,8 @@ from skrank._core.table.labels import read_classes
 from skrank._core.table.names import named_columns
 from skrank._core.table.reading import read_table
 from skrank._core.table.typed import Table
-from skrank.fairness._attributes.copies import find_copies
 from skrank.fairness._attributes.groups import MAX_NUMERIC_GROUPS, Groups, column_groups, intersect
+from skrank.fairness._attributes.protected import find_protected
 from skrank.fairness._audit.intervals import MAX_RATES, rates_and_gaps
 from skrank.fairness._audit.pairs import closest_pairs
 from skrank.fairness._audit.report import AuditReport
@@ -172,7 +172,10 @@ def _changes(X: Any, table: Table, named: np.ndarray, vary: Any) -> dict[str, li
     covered: set[int] = set()
     for position in named:
         if position not in covered:
-            together = [position, *find_copies(table, np.array([position]))]
+            together = find_protected(
+                np.array([position]), table, table.schema, np.ones(table.shape[0]), True
+            ).all.tolist()
+            together.sort(key=lambda j: j != position)
             covered.update(together)
             changes[table.schema.name(position)] = [
                 observed_settings(X, together, MAX_NUMERIC_GROUPS)

@@ -1,5 +1,6 @@
 """BuDROClassifier: gradient-boosted trees that give similar people similar outcomes."""
 
+from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
@@ -7,13 +8,15 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from skrank._core.table.distinct_rows import merge_rows, read_weighted
+from skrank._core.checks import check_row_order
+from skrank._core.table.distinct_rows import merge_rows
 from skrank._core.table.labels import positions_in, read_classes
-from skrank._core.table.reading import validate_table
+from skrank._core.table.privacy import forget_rare_levels
+from skrank._core.table.reading import read_weighted, validate_table
 from skrank._core.table.typed import Table
 from skrank._core.threads import serial_blas
 from skrank._saved.state import Saved
-from skrank.fairness._attributes.protected import find_protected
+from skrank.fairness._attributes.protected import ShowsReading, protected_for
 from skrank.fairness._boosting.adversary import automatic_epsilon
 from skrank.fairness._boosting.calibration import class_prior, fit_calibration
 from skrank.fairness._boosting.fair_space import fit_fair_space
@@ -27,11 +30,11 @@ from skrank.fairness._boosting.recipe import make_recipe
 from skrank.fairness._boosting.rounds import Sample
 from skrank.fairness._boosting.trees import Trees, finish
 from skrank.fairness._boosting.tuning import tune_and_boost
-from skrank.fairness._boosting.view import View, is_wide_and_sparse
+from skrank.fairness._boosting.view import View, float32_rescaling, is_wide_and_sparse
 from skrank.fairness._metric.projector import FairProjector, check_dense_size
 
 
-class BuDROClassifier(ClassifierMixin, Saved, BaseEstimator):
+class BuDROClassifier(ShowsReading, ClassifierMixin, Saved, BaseEstimator):
     """XGBoost, trained so that people who are close in a fair metric get similar outcomes.
 
     Before each round an adversary moves training rows onto other training rows, keeping their
@@ -65,6 +68,8 @@ class BuDROClassifier(ClassifierMixin, Saved, BaseEstimator):
         weights. It narrows the gaps between groups; 0 is off.
     split_on_protected : bool, default=False
         Whether trees may use the protected columns. If not, those never change a prediction.
+    protect_copies : bool, default=True
+        Whether columns that repeat a protected one, even with some typos, are protected too.
     class_weight : None, "balanced" or dict, default=None
         The class shares that `predict_proba` and `predict` assume: the training data's, equal
         ones, or the training data's times these weights. The trees are the same in each case.
@@ -103,6 +108,10 @@ class BuDROClassifier(ClassifierMixin, Saved, BaseEstimator):
     classes_ : ndarray of shape (n_classes,)
     protected_ : ndarray of int
         Positions of the protected columns and their copies.
+    copies_ : DataFrame
+        The copies that were found: of which column, how, and in what share of the rows.
+    feature_kinds_ : Series
+        How each column is read: "number", "time", "category" or "unused".
     fair_metric_ : transformer
         The fitted metric. Only a FairProjector is pickled, since others may hold training rows.
     epsilon_, price_ : float
@@ -143,6 +152,7 @@ class BuDROClassifier(ClassifierMixin, Saved, BaseEstimator):
         temperature: float = 0.01,
         reweigh: float = 0.0,
         split_on_protected: bool = False,
+        protect_copies: bool = True,
         class_weight: Any = None,
         calibration: str | None = "auto",
         early_stopping: bool = False,
@@ -172,6 +182,7 @@ class BuDROClassifier(ClassifierMixin, Saved, BaseEstimator):
         self.temperature = temperature
         self.reweigh = reweigh
         self.split_on_protected = split_on_protected
+        self.protect_copies = protect_copies
         self.class_weight = class_weight
         self.calibration = calibration
         self.early_stopping = early_stopping
@@ -208,15 +219,20 @@ class BuDROClassifier(ClassifierMixin, Saved, BaseEstimator):
             Rows whose loss is recorded each round, and on which `early_stopping` stops.
         """
         check_parameters(self)
+        check_row_order(X=X, y=y, sample_weight=sample_weight)
+        check_row_order(X_val=X_val, y_val=y_val)
         X, table, weights, kept = read_weighted(self, X, sample_weight)
         classes, labels = _read_labels(y, len(weights), kept)
         check_mass(self, weights[kept], len(classes))
-        protected = find_protected(self.protected, X, table)
         seed = int(check_random_state(self.random_state or 0).randint(2**31 - 1))
         rng = np.random.default_rng(seed)
 
-        rows = merge_rows(table, weights[kept], seed)
+        known = forget_rare_levels(table, weights[kept])
+        # Another metric reads X itself, and may tell rows apart by what the trees do not see.
+        is_ours = self.fair_metric is None or type(self.fair_metric) is FairProjector
+        rows = merge_rows(known, seed, by=known if is_ours else table)
         mass, order = mass_by_class(rows.inverse, labels, weights[kept])
+        protected = protected_for(self, X, rows.table, mass.sum(axis=1))
         prior = class_prior(self.class_weight, classes[order], mass.sum(axis=0))
         if self.reweigh:
             mass = reweighed(mass, rows.table, protected.named, self.reweigh)
@@ -246,6 +262,7 @@ class BuDROClassifier(ClassifierMixin, Saved, BaseEstimator):
         self._moves = input_moves(
             boosted.plans, mass, rows, np.argsort(order)[labels], weights, kept
         )
+        self._schema, self._copies = view.schema, protected.copies
         self.classes_, self.protected_, self.fair_metric_ = classes, protected.all, metric
         self.history_, self.n_estimators_ = boosted.history, boosted.booster.num_boosted_rounds()
         self.epsilon_, self.price_ = float(epsilon), float(boosted.history["price"][-1])
@@ -263,7 +280,7 @@ class BuDROClassifier(ClassifierMixin, Saved, BaseEstimator):
         is_sparse = self.monotone_constraints is None and is_wide_and_sparse(table)
         if not is_sparse:
             check_dense_size(*table.shape, np.float32)
-        return View(table.schema, hidden, is_sparse)
+        return View(table.schema, hidden, is_sparse, () if is_sparse else float32_rescaling(table))
 
     def _read_validation(self, X: Any, y: Any, view: View, classes: np.ndarray) -> Sample | None:
         if X is None and y is None:
@@ -294,6 +311,11 @@ class BuDROClassifier(ClassifierMixin, Saved, BaseEstimator):
         margins = self.decision_function(X)
         return self.classes_[LOG_LOSS.likeliest(margins)]
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy."""
+        check_row_order(X=X, y=y, sample_weight=sample_weight)
+        return super().score(X, y, sample_weight)
+
     def predict_contributions(self, X: Any) -> np.ndarray:
         """Return each column's SHAP value for each row, and last a baseline.
 
@@ -310,7 +332,10 @@ class BuDROClassifier(ClassifierMixin, Saved, BaseEstimator):
         return self._fitted_trees().named_booster(self.n_jobs)
 
     def booster_input(self, X: Any) -> Any:
-        """Return X as the trees read it: float32, with codes for levels and protected columns 0."""
+        """Return X as the trees read it: float32, with codes for levels and protected columns 0.
+
+        A number whose offset or scale float32 could not hold is shifted and scaled.
+        """
         return self._fitted_trees().view.features(self._read(X))
 
     @property
@@ -327,13 +352,24 @@ class BuDROClassifier(ClassifierMixin, Saved, BaseEstimator):
         return self._trees
 
     def _read(self, X: Any) -> Table:
-        return validate_table(self, X, self._trees.view.schema)
+        return validate_table(self, X, self._schema)
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
         if type(state.get("fair_metric_")) is not FairProjector:
             state.pop("fair_metric_", None)
         return state
+
+    # Copies are made through __getstate__ too, but they stay in this process and lose nothing.
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        memo[id(self)] = twin = object.__new__(type(self))
+        twin.__dict__.update(deepcopy(vars(self), memo))
+        return twin
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -10,7 +10,7 @@ from sklearn.utils.validation import has_fit_parameter, validate_data
 
 from skrank._core.runs import equal_runs
 from skrank._core.table.distinct_rows import DistinctRows
-from skrank.fairness._attributes.protected import Protected, find_protected
+from skrank.fairness._attributes.protected import Protected, protected_for
 from skrank.fairness._metric.encoding import MAX_WIDTH, hashed_places, hashing_matrix
 from skrank.fairness._metric.projector import FairProjector, check_dense_size
 
@@ -25,12 +25,13 @@ def fit_fair_space(
         metric.fit(X, y, **({"sample_weight": weights} if weighted else {}))
         return metric, _centred_points(metric.transform(X), len(y), rows.first)
 
+    weights = np.bincount(rows.inverse, weights)
     if metric.protected is None:
-        metric.protected = model.protected
+        metric.set_params(protected=model.protected, protect_copies=model.protect_copies)
     else:
-        protected = find_protected(metric.protected, X, rows.table)
+        protected = protected_for(metric, X, rows.table, weights)
     validate_data(metric, X, skip_check_array=True)
-    metric._fit_rows(X, rows.table, np.bincount(rows.inverse, weights), protected)
+    metric._fit_rows(X, rows.table, weights, protected)
     return metric, metric._project(rows.table, np.float32)
 
 

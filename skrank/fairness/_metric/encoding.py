@@ -3,20 +3,24 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from skrank._core.table.distinct_rows import MANY_LEVELS, level_counts
+from skrank._core.table.distinct_rows import level_counts
 from skrank._core.table.typed import Table
 
+MANY_LEVELS = 64
+
 MAX_WIDTH = 1024
+_FENCE = 4
 _SHARED_COLUMNS = 32  # For the levels of a category that are too rare for a column each.
 
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """What fit learnt, as plain data. Fitted estimators pickle it, so its fields are fixed.
+    """What fit learnt, as plain data. Estimators pickle it, so new fields need defaults.
 
     Attributes
     ----------
@@ -28,6 +32,8 @@ class Encoding:
         The numbers that had missing values in fit. The next encoded column marks those.
     levels : dict
         Per category, each level's encoded column and its sign there.
+    fences : (low, high)
+        Each number is first clipped to these, so that a stray value cannot flatten the others.
     """
 
     source: np.ndarray
@@ -37,6 +43,7 @@ class Encoding:
     factor: np.ndarray
     flagged: np.ndarray
     levels: dict[int, tuple[np.ndarray, np.ndarray]]
+    fences: tuple[Any, Any] = (-np.inf, np.inf)
 
     @property
     def width(self) -> int:
@@ -55,7 +62,7 @@ class Encoding:
             points = self._hashed_numbers(table, column[places], sign[places])
         else:
             points = np.zeros((table.shape[0], self.width))
-            values = (table.matrix(self.numbers) - self.mean) * self.factor
+            values = (table.matrix(self.numbers).clip(*self.fences) - self.mean) * self.factor
             values[np.isnan(values)] = 0.0
             points[:, places] = values
         for position in self.flagged:
@@ -71,6 +78,8 @@ class Encoding:
         """Centre after the product, so that a sparse table stays sparse until it is narrow."""
         raw = table.matrix(self.numbers) if table.array is None else table.array[:, self.numbers]
         values = sparse.csr_array(raw, dtype=np.float64, copy=True)
+        low, high = (np.broadcast_to(each, self.mean.shape) for each in self.fences)
+        values.data = values.data.clip(low[values.indices], high[values.indices])
         missing = np.isnan(values.data)
         values.data[missing] = self.mean[values.indices[missing]]
         hashing = hashing_matrix(column, sign * self.factor)
@@ -100,7 +109,7 @@ def learn_encoding(table: Table, weights: np.ndarray, hidden: np.ndarray) -> Enc
     total = weights.sum()
     source: list[int] = []
     suffix: list[str] = []
-    numbers, scalings, flagged, levels = [], [], [], {}
+    numbers, scalings, fences, flagged, levels = [], [], [], [], {}
     for position, (rows, values) in enumerate(_nonzeros(table)):
         if position in table.schema.levels:
             place, sign, suffixes = _encode_levels(table, position, weights)
@@ -110,20 +119,37 @@ def learn_encoding(table: Table, weights: np.ndarray, hidden: np.ndarray) -> Enc
             suffixes = [""]
             if not is_hidden[position]:
                 numbers.append(position)
-                scalings.append(_scaling(values, weights[rows], total, len(rows) < len(weights)))
-                if np.isnan(values).any():
+                has_zeros = len(rows) < len(weights)
+                low, high = _fences(np.append(values, [0.0] * has_zeros))
+                if table.shape[1] > MAX_WIDTH // 2:  # It may stay sparse, and so keep its zeros.
+                    low, high = min(low, 0), max(high, 0)
+                if has_zeros and not low <= 0 <= high:
+                    rows, values, has_zeros = slice(None), table.matrix([position])[:, 0], False
+                fences.append((low, high))
+                scalings.append(_scaling(values.clip(low, high), weights[rows], total, has_zeros))
+                if np.isnan(values).any() and position not in table.schema.unused:
                     flagged.append(position)
                     suffixes.append("_missing")
         source += [position] * len(suffixes)
         suffix += suffixes
     mean, factor = np.reshape(scalings, (-1, 2)).T
-    as_positions = [np.array(each, dtype=np.intp) for each in (source, numbers, flagged)]
-    return Encoding(
-        as_positions[0], tuple(suffix), as_positions[1], mean, factor, as_positions[2], levels
-    )
+    sources, positions, flags = (np.array(each, np.intp) for each in (source, numbers, flagged))
+    low, high = np.reshape(fences, (-1, 2)).T
+    return Encoding(sources, tuple(suffix), positions, mean, factor, flags, levels, (low, high))
 
 
-def _nonzeros(table: Table) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _fences(values: np.ndarray) -> tuple[float, float]:
+    """Return bounds far outside the bulk of the distinct values, among which -999 is just one."""
+    distinct = np.unique(values)
+    distinct = distinct[~np.isnan(distinct)]
+    if len(distinct) < 5:
+        return -np.inf, np.inf
+    n_outer = 1 + len(distinct) // 100
+    low, high = distinct[n_outer], distinct[-1 - n_outer]
+    return low - _FENCE * (high - low), high + _FENCE * (high - low)
+
+
+def _nonzeros(table: Table) -> Iterator[tuple[Any, np.ndarray]]:
     """Yield each column's non-zero rows and values: the same, to the bit, if dense or sparse."""
     if table.is_sparse:
         by_column = sparse.csc_array(table.array, dtype=np.float64, copy=True)

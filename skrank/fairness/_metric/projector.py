@@ -6,13 +6,15 @@ import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from skrank._core.table.distinct_rows import merge_rows, read_weighted
+from skrank._core.checks import check_row_order
+from skrank._core.table.distinct_rows import merge_rows
 from skrank._core.table.names import named_columns
-from skrank._core.table.reading import validate_table
+from skrank._core.table.privacy import forget_rare_levels
+from skrank._core.table.reading import read_weighted, validate_table
 from skrank._core.table.typed import Table
 from skrank._core.threads import serial_blas
 from skrank._saved.state import Saved
-from skrank.fairness._attributes.protected import Protected, find_protected
+from skrank.fairness._attributes.protected import Protected, ShowsReading, protected_for
 from skrank.fairness._metric.directions import protected_directions
 from skrank.fairness._metric.encoding import learn_encoding
 
@@ -20,7 +22,7 @@ MAX_OUTPUT_BYTES = 2**33
 _DIRECTION_ROWS = 20_000
 
 
-class FairProjector(TransformerMixin, Saved, BaseEstimator):
+class FairProjector(ShowsReading, TransformerMixin, Saved, BaseEstimator):
     """Encode a table so that people who differ only in protected ways lie close together.
 
     Numbers are standardised and categories are one-hot encoded. The protected columns become
@@ -35,11 +37,17 @@ class FairProjector(TransformerMixin, Saved, BaseEstimator):
         protected too. With None, the table is only encoded.
     learn_directions : bool, column or list of columns, default=True
         Whether to also remove a linear predictor of each protected column, or of which ones.
+    protect_copies : bool, default=True
+        Whether columns that repeat a protected one, even with some typos, are protected too.
 
     Attributes
     ----------
     protected_ : ndarray of int
         Positions of the protected columns and their copies.
+    copies_ : DataFrame
+        The copies that were found: of which column, how, and in what share of the rows.
+    feature_kinds_ : Series
+        How each column is read: "number", "time", "category" or "unused".
     directions_ : ndarray of shape (n_directions, n_output_features)
         Orthonormal directions that are projected out, besides the protected columns. A predictor
         that is no better than chance gives none.
@@ -59,9 +67,12 @@ class FairProjector(TransformerMixin, Saved, BaseEstimator):
     0    1.0    0.0 -1.2    0.0    0.0
     """
 
-    def __init__(self, protected: Any = None, *, learn_directions: Any = True) -> None:
+    def __init__(
+        self, protected: Any = None, *, learn_directions: Any = True, protect_copies: bool = True
+    ) -> None:
         self.protected = protected
         self.learn_directions = learn_directions
+        self.protect_copies = protect_copies
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the encoding and the directions.
@@ -74,18 +85,17 @@ class FairProjector(TransformerMixin, Saved, BaseEstimator):
         sample_weight : array-like of shape (n_samples,), default=None
             An integer weight is the same as repeating the row.
         """
+        check_row_order(X=X, y=y, sample_weight=sample_weight)
         X, table, weights, kept = read_weighted(self, X, sample_weight)
-        protected = find_protected(self.protected, X, table)
-        rows = merge_rows(table, weights[kept])
+        rows = merge_rows(forget_rare_levels(table, weights[kept]))
+        table, weights = rows.table, np.bincount(rows.inverse, weights[kept])
         with serial_blas():
-            return self._fit_rows(
-                X, rows.table, np.bincount(rows.inverse, weights[kept]), protected
-            )
+            return self._fit_rows(X, table, weights, protected_for(self, X, table, weights))
 
     def _fit_rows(self, X: Any, table: Table, weights: np.ndarray, protected: Protected) -> Self:
         """Fit on the distinct rows of X, which are in random order."""
         predicted = self._columns_to_predict(X, protected)
-        self.protected_ = protected.all
+        self.protected_, self._copies = protected.all, protected.copies
         self._schema = table.schema
         self._encoding = learn_encoding(table, weights, protected.all)
         self.directions_ = np.empty((0, self._encoding.width))

@@ -84,15 +84,21 @@ class Design:
         ]
 
 
-def fit_design(training: Training, columns: np.ndarray) -> Design:
-    """Find the means and deviations of the protected `columns`, which must vary."""
-    schema = training.schema
+def check_levels(schema: Schema, columns: np.ndarray) -> list[int]:
+    """Return the number of terms of each protected column, unless they are too many."""
     sizes = [len(schema.levels[j]) if j in schema.levels else 1 for j in columns]
     if sum(sizes) > MAX_TERMS:
         raise ValueError(
             f"The protected columns have {sum(sizes):,} levels, over the limit of {MAX_TERMS:,}. "
             f"Merge the rare levels of {schema.name(columns[np.argmax(sizes)])!r}."
         )
+    return sizes
+
+
+def fit_design(training: Training, columns: np.ndarray) -> Design:
+    """Find the means and deviations of the protected `columns`, which must vary."""
+    schema = training.schema
+    sizes = check_levels(schema, columns)
     summaries = training.sum(_summarize, columns=columns)
     moments = [_combine(parts, schema, j) for parts, j in zip(summaries, columns, strict=True)]
     return Design(

@@ -19,15 +19,17 @@ from skrank._core.checks import (
     check_row_order,
     check_sample_weight,
 )
-from skrank._core.matrix.lazy import is_dask, map_rows, no_rows
+from skrank._core.matrix.lazy import check_stays_lazy, is_dask, map_rows, no_rows
 from skrank._core.matrix.validation import validate_matrix
 from skrank._core.table.blocks import chunk_table
 from skrank._core.table.containers import take_columns, with_columns
 from skrank._core.table.names import named_columns
-from skrank._core.table.reading import refuse_infinity, validate_table
+from skrank._core.table.privacy import forget_rare_levels
+from skrank._core.table.reading import refuse_infinity, refuse_other_coding, validate_table
 from skrank._core.table.typed import Schema, Table
 from skrank._saved.state import Saved
-from skrank.fairness._ruv.design import fit_design
+from skrank.fairness._attributes.protected import ShowsReading, find_protected
+from skrank.fairness._ruv.design import check_levels, fit_design
 from skrank.fairness._ruv.effects import estimate_effects
 from skrank.fairness._ruv.factors import estimate_loadings
 from skrank.fairness._ruv.levels import fit_ladders
@@ -36,7 +38,7 @@ from skrank.fairness._ruv.subgroups import read_subgroups
 from skrank.fairness._ruv.training import Training
 
 
-class RUVDebiaser(OneToOneFeatureMixin, TransformerMixin, Saved, BaseEstimator):
+class RUVDebiaser(ShowsReading, OneToOneFeatureMixin, TransformerMixin, Saved, BaseEstimator):
     """Remove from the features the variation that is due to protected attributes.
 
     The effect is estimated within homogeneous subgroups: rows that should be alike but for the
@@ -61,6 +63,8 @@ class RUVDebiaser(OneToOneFeatureMixin, TransformerMixin, Saved, BaseEstimator):
         Keep counts, dummies and other discrete columns on their own values, by moving some rows
         to another level. Otherwise each group is shifted onto a grid of its own, from which
         trees read the group. It applies when the attribute is observed.
+    protect_copies : bool, default=True
+        Whether columns that repeat a protected one, even with some typos, are protected too.
 
     Attributes
     ----------
@@ -70,6 +74,12 @@ class RUVDebiaser(OneToOneFeatureMixin, TransformerMixin, Saved, BaseEstimator):
         mean), or per factor (its loadings).
     protected_columns_ : ndarray of int
         The positions of the columns that leave the output.
+    copies_ : DataFrame
+        The copies that were found: of which column, how, and in what share of the rows.
+    feature_kinds_ : Series
+        How each column is read: "number", "time", "category" or "unused".
+    n_subgroups_ : int
+        How many subgroups were given, or were made from y.
     discrete_columns_ : ndarray of int
         The positions of the columns that `keep_levels` keeps on their values.
     n_features_in_ : int
@@ -99,11 +109,13 @@ class RUVDebiaser(OneToOneFeatureMixin, TransformerMixin, Saved, BaseEstimator):
         n_factors: int = 1,
         strength: float = 1.0,
         keep_levels: bool = True,
+        protect_copies: bool = True,
     ) -> None:
         self.protected = protected
         self.n_factors = n_factors
         self.strength = strength
         self.keep_levels = keep_levels
+        self.protect_copies = protect_copies
 
     def fit(self, X: Any, y: Any = None, subgroups: Any = None, sample_weight: Any = None) -> Self:
         """Estimate the effects.
@@ -129,14 +141,19 @@ class RUVDebiaser(OneToOneFeatureMixin, TransformerMixin, Saved, BaseEstimator):
         if len(weights) == 1 and (len(named) or subgroups is not None):
             raise ValueError("The protected effect cannot be estimated from 1 sample.")
         codes = read_subgroups(subgroups, y if len(named) else None, weights)
+        check_levels(schema, named)
+        if isinstance(data, Table):
+            data = forget_rare_levels(data, weights)
+            schema = data.schema
         training = Training(data, schema, codes, weights)
+        protected = find_protected(named, data, schema, weights, self.protect_copies)
 
-        is_kept = np.ones(data.shape[1], dtype=bool)
-        is_kept[named] = is_kept[training.copies(named)] = False
-        features = np.flatnonzero(is_kept & (np.array(schema.kinds) == "number"))
+        is_feature = np.array(schema.kinds) == "number"
+        is_feature[[*protected.all, *schema.unused]] = False
+        features = np.flatnonzero(is_feature)
         if not len(features) and (len(named) or subgroups is not None):
             raise ValueError(
-                f"None of X's {len(is_kept)} feature(s) is numeric and unprotected, so there is "
+                f"None of X's {len(is_feature)} feature(s) is numeric and unprotected, so there is "
                 "nothing to debias. Encode text columns first, as with OneHotEncoder."
             )
         if len(named):
@@ -146,8 +163,9 @@ class RUVDebiaser(OneToOneFeatureMixin, TransformerMixin, Saved, BaseEstimator):
             removal = Removal(features, loadings, float(self.strength))
         else:
             removal = _nothing_to_remove(data, features)
-        self._schema, self._removal = schema, removal
-        self.protected_columns_ = np.flatnonzero(~is_kept)
+        self._schema = schema.without(np.delete(np.arange(data.shape[1]), [*named, *features]))
+        self._removal, self._copies = removal, protected.copies
+        self.protected_columns_, self.n_subgroups_ = protected.all, training.n_subgroups
         self.discrete_columns_ = features[removal.ladders.places if removal.ladders else slice(0)]
         return self
 
@@ -175,14 +193,14 @@ class RUVDebiaser(OneToOneFeatureMixin, TransformerMixin, Saved, BaseEstimator):
         dtype = np.float32 if is_single else np.float64
         features, kept = self._removal.features, self._kept_columns()
         if is_dask(X):
-            if not isinstance(self.transform(np.zeros((1, data.shape[1]))), np.ndarray):
-                raise ValueError(
-                    "set_output would load the whole Dask array into a DataFrame. "
-                    'Call set_output(transform="default").'
-                )
-            debias = partial(_debias_chunk, self._removal, schema, dtype)
+            check_stays_lazy(self, X)
+            debias = partial(_debias_chunk, self._removal, schema, kept, dtype)
             return map_rows(data, debias, np.empty((0, len(kept)), dtype))
+        if self._removal.design is not None:
+            refuse_other_coding(X, data, self._removal.design.columns, "protected column")
         debiased = self._removal.apply(data, dtype)
+        for position, origin in schema.origins:
+            debiased[:, features == position] += origin
         if len(kept) == len(features):
             return debiased
         places = np.searchsorted(kept, features).tolist()
@@ -239,5 +257,10 @@ def _nothing_to_remove(data: Any, features: np.ndarray) -> Removal:
     return Removal(features, np.empty((0, len(features))), 0.0)
 
 
-def _debias_chunk(removal: Removal, schema: Schema, dtype: Any, chunk: Any) -> np.ndarray:
-    return removal.apply(chunk_table(schema, chunk), dtype)
+def _debias_chunk(
+    removal: Removal, schema: Schema, kept: np.ndarray, dtype: Any, chunk: Any
+) -> np.ndarray:
+    table = chunk_table(schema, chunk)
+    out = table.matrix(kept, dtype)  # Columns that were empty in fit pass through.
+    out[:, np.searchsorted(kept, removal.features)] = removal.apply(table, dtype)
+    return out

@@ -67,11 +67,28 @@ def test_a_column_of_only_missing_values_fits_any_type():
     assert np.isnan(read_table(empty, schema).matrix()).all()
 
 
-@pytest.mark.parametrize(("before", "after"), [([1, 2], ["1", "2"]), (["1", "2"], [1, 2])])
-def test_numbers_and_text_are_never_taken_for_each_other(before, after):
+@pytest.mark.parametrize(("before", "after"), [([1, 2], ["a", "b"]), (["a", "b"], [1, 2])])
+def test_numbers_and_words_are_never_taken_for_each_other(before, after):
     schema = read_table(pd.DataFrame({"zip": before})).schema
     with pytest.raises(ValueError, match=r"'zip'.*type that it had in fit"):
-        read_table(pd.DataFrame({"zip": after}), schema)
+        read_table(pd.DataFrame({"zip": after * 5}), schema)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        ([1, 2], ["2", " 1.0", "?"], [2, 1, nan]),
+        (["007", "010"], [10, 7, 8], [1, 0, nan]),
+        (["1", "2"], [3], [nan]),
+        (["F", "M"], ["m", "F ", "x"], [1, 0, nan]),
+        (["False", "True"], [True, False], [1, 0]),
+        (["Aa", "aA"], ["aA", "AA"], [1, nan]),
+        (pd.Categorical([1, 2]), ["?"], [nan]),
+    ],
+)
+def test_another_way_to_write_a_value_is_that_value(before, after, expected):
+    schema = read_table(pd.DataFrame({"c": before})).schema
+    assert_array_equal(read_table(pd.DataFrame({"c": after}), schema).column(0), expected)
 
 
 def test_masked_entries_are_missing():

@@ -105,7 +105,7 @@ def test_missing_and_unseen_values_are_encoded_and_named():
 
 
 def test_clashing_output_names_are_made_unique():
-    X = pd.DataFrame({"a": ["x", "y"], "a_x": [1.0, 2.0]})
+    X = pd.DataFrame({"a": ["x", "y"] * 2, "a_x": [1.0, 2, 3, 4]})
     assert FairProjector().fit(X).get_feature_names_out().tolist() == ["a_x", "a_y", "a_x_"]
 
 
@@ -125,7 +125,7 @@ def test_identifier_column_is_neither_encoded_nor_stored():
 
 
 def test_many_levels_share_columns_and_mostly_stay_apart():
-    X = pd.DataFrame({"zip": [f"z{i}" for i in range(500)] * 2})
+    X = pd.DataFrame({"zip": [f"z{i}" for i in range(500)] * 6})
     points = FairProjector().fit_transform(X)[:500]
     assert points.shape[1] == 96
     assert np.mean(pdist(points, "sqeuclidean") >= 2) > 0.98

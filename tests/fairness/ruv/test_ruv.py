@@ -156,8 +156,21 @@ def test_every_container_gives_the_same_values(container, output):
 @pytest.mark.parametrize("value", [None, "never seen"])
 def test_a_row_with_a_missing_or_unseen_level_is_not_moved(value):
     X, y = people()
-    out = RUVDebiaser("race").fit(X, y).transform(X.assign(race=value))
-    assert_array_equal(out[["pay", "visits"]], X[["pay", "visits"]])
+    some = np.arange(len(X)) < 15
+    race = X["race"].astype(object).mask(some, value)
+    out = RUVDebiaser("race").fit(X, y).transform(X.assign(race=race))
+    assert_array_equal(out[["pay", "visits"]][some], X[["pay", "visits"]][some])
+
+
+def test_protected_levels_in_another_spelling_are_matched_and_in_another_coding_refused():
+    X, y = people()
+    ruv, race = RUVDebiaser("race").fit(X, y), X["race"].astype(str)
+    assert ruv.transform(X.assign(race=" " + race.str.upper())).equals(ruv.transform(X))
+    for other in (X.assign(race=race + "x")[:1], X.assign(race=race.replace("a", "alpha"))):
+        with pytest.raises(
+            ValueError, match=r"protected column 'race' holds '\w+', but its levels"
+        ):
+            ruv.transform(other)
 
 
 def test_missing_features_stay_missing():
@@ -248,6 +261,6 @@ def test_transform_refuses_what_fit_would():
 
 
 def test_an_identifier_as_the_protected_column_is_refused():
-    X = pd.DataFrame({"name": np.arange(2000).astype(str), "pay": np.arange(2000) % 7})
+    X = pd.DataFrame({"name": [f"no. {i}" for i in range(2000)], "pay": np.arange(2000) % 7})
     with pytest.raises(ValueError, match="2,000 levels, over the limit"):
         RUVDebiaser("name").fit(X)
