@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_array, check_random_state
 
-from skrank._core.checks import check_choice, check_count, check_flag, check_number
+from skrank._core.checks import check_choice, check_count, check_flag, check_number, unmasked
 from skrank._core.table.labels import encode_labels, positions_in
 from skrank._core.threads import thread_count
 from skrank.decomposition._fitting.in_memory import Setup
@@ -156,7 +156,7 @@ def _dispersions(nmf: Any, n_features: int) -> np.ndarray | None:
 
 
 def _factor(values: Any, name: str, shape: tuple[int, int]) -> np.ndarray:
-    factor = check_array(values, dtype=float, input_name=name, ensure_non_negative=True)
+    factor = check_array(unmasked(values), dtype=float, input_name=name, ensure_non_negative=True)
     if factor.shape != shape:
         raise ValueError(f"{name} must have shape {shape}; got {factor.shape}.")
     if not factor.any():

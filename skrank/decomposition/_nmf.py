@@ -10,8 +10,14 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
-from skrank._core.checks import check_choice, check_count
-from skrank._core.matrix.lazy import is_lazy
+from skrank._core.checks import (
+    check_choice,
+    check_column_order,
+    check_count,
+    check_row_order,
+    unmasked,
+)
+from skrank._core.matrix.lazy import check_stays_lazy, is_lazy
 from skrank._core.matrix.row_blocks import row_blocks
 from skrank._core.matrix.validation import validate_matrix
 from skrank._core.table.labels import encode_labels
@@ -151,6 +157,7 @@ class SampledNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, BaseE
         self, X: Any, y: Any = None, batch: Any = None, W: Any = None, H: Any = None
     ) -> Any:
         """Call `fit`, then `transform`."""
+        check_stays_lazy(self, X)
         return self.fit(X, y, batch, W, H).transform(X, batch)
 
     def partial_fit(
@@ -163,6 +170,7 @@ class SampledNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, BaseE
         if not self.__sklearn_is_fitted__():
             self._fit(X, batch, W, H)
             return self
+        check_row_order(X=X, batch=batch)
         self._check_unchanged("partial_fit")
         _arguments.check_continuable(self, self._model.objective)
         history = History(1, 0)
@@ -186,6 +194,7 @@ class SampledNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, BaseE
         Without `batch`, rows count as from the average batch. Features that were always zero in
         `fit` are ignored. float32 input gives float32, and anything else float64.
         """
+        check_stays_lazy(self, X)
         X, codes = self._validate(X, batch)
         known = None if batch is None else codes
         return loadings_of(X, known, self._model, self.n_jobs, self.verbose)
@@ -193,7 +202,8 @@ class SampledNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, BaseE
     def inverse_transform(self, X: Any, batch: Any = None) -> Any:
         """Return the mean counts for the loadings X, with the effects of `batch` if it is given."""
         check_is_fitted(self)
-        loadings = X if is_lazy(X) else check_array(X, dtype=(np.float64, np.float32))
+        check_row_order(X=X, batch=batch)
+        loadings = X if is_lazy(X) else check_array(unmasked(X), dtype=(np.float64, np.float32))
         if loadings.shape[1] != self.n_components_:
             raise ValueError(
                 f"X has {loadings.shape[1]} columns, but must hold the loadings of "
@@ -233,6 +243,8 @@ class SampledNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, BaseE
         return pd.DataFrame(names[best.T], columns=self.get_feature_names_out())
 
     def _fit(self, X: Any, batch: Any, W: Any, H: Any) -> History:
+        check_row_order(X=X, batch=batch, W=W)
+        check_column_order(getattr(X, "columns", None), H=H, dispersion=self.dispersion)
         is_warm = self.warm_start and self.__sklearn_is_fitted__()
         if is_warm:
             self._check_unchanged("warm_start")
@@ -271,6 +283,7 @@ class SampledNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, BaseE
 
     def _validate(self, X: Any, batch: Any) -> tuple[Any, np.ndarray]:
         check_is_fitted(self)
+        check_row_order(X=X, batch=batch)
         X = validate_matrix(self, X, reset=False)
         return X, _arguments.batch_codes(batch, self.batches_, X.shape[0])
 

@@ -8,7 +8,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skrank._core.checks import check_choice
+from skrank._core.checks import check_choice, check_row_order, unmasked
+from skrank._core.table.names import named_columns
 from skrank._saved.state import Saved
 from skrank.ranking._ndcg import make_ndcg_scorer
 from skrank.ranking._queries import check_relevance, ranks_within, split_query
@@ -18,10 +19,10 @@ from skrank.ranking._ranks import METHODS, bottom_rank, merit, merit_to_score, r
 class RankAggregator(Saved, BaseEstimator):
     """Merge the columns of a table of ranks, with equal weights or with learned ones.
 
-    X is items by rankers. Smaller is better, NaN is unranked, and only the order within a column
-    matters. Without y, an item's score is the geometric mean of its normalised ranks. With y,
-    least squares from the logarithms of those ranks to that of y's rank gives each ranker a
-    weight (Bedő and Ong 2016).
+    X is items by rankers. Smaller is better unless `larger_is_better`, NaN is unranked, and only
+    the order within a column matters. Without y, an item's score is the geometric mean of its
+    normalised ranks. With y, least squares from the logarithms of those ranks to that of y's rank
+    gives each ranker a weight (Bedő and Ong 2016).
 
     Parameters
     ----------
@@ -32,6 +33,9 @@ class RankAggregator(Saved, BaseEstimator):
         The column of X that says which query a row belongs to. Rows are ranked within their
         query, so pass whole queries, as ``GroupKFold`` does. Without it, values are ranked
         against the training data, and a row's score does not depend on the other rows.
+    larger_is_better : bool, or columns by name or position, default=False
+        Whether, or in which columns, the best item has the largest value, as with the predicted
+        probabilities of models that are to be blended.
 
     Attributes
     ----------
@@ -53,11 +57,21 @@ class RankAggregator(Saved, BaseEstimator):
     array([0.46, 0.58, 0.4 , 0.36])
     >>> RankAggregator().fit(X, [3, 2, 1, 0]).coef_.round(2) + 0  # y follows the first ranker.
     array([1., 0., 0.])
+    >>> probabilities = [[0.9, 0.6], [0.2, 0.5], [0.1, 0.1]]
+    >>> RankAggregator(larger_is_better=True).fit_predict(probabilities)
+    array([0.75, 0.5 , 0.25])
     """
 
-    def __init__(self, *, method: str = "spearman", query: str | int | None = None) -> None:
+    def __init__(
+        self,
+        *,
+        method: str = "spearman",
+        query: str | int | None = None,
+        larger_is_better: Any = False,
+    ) -> None:
         self.method = method
         self.query = query
+        self.larger_is_better = larger_is_better
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the rankers' weights.
@@ -65,7 +79,7 @@ class RankAggregator(Saved, BaseEstimator):
         Parameters
         ----------
         X : array-like of shape (n_items, n_columns)
-            Ranks or scores, smaller for better items, and the `query` column if there is one.
+            Ranks or scores, and the `query` column if there is one.
         y : array-like of shape (n_items,), optional
             Relevance, larger for better items.
 
@@ -74,6 +88,8 @@ class RankAggregator(Saved, BaseEstimator):
         self
         """
         check_choice(self.method, "method", METHODS)
+        check_row_order(X=X, y=y)
+        self._method, self._query = self.method, self.query
         values, queries = self._validate(X, reset=True)
         n_rows, n_rankers = values.shape
         if queries is None:
@@ -94,6 +110,10 @@ class RankAggregator(Saved, BaseEstimator):
         self.coef_, self.intercept_ = _least_squares(merits, target)
         return self
 
+    def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
+        """Call `fit`, then `predict`."""
+        return self.fit(X, y).predict(X)
+
     def predict(self, X: Any) -> np.ndarray:
         """Score each item.
 
@@ -113,9 +133,9 @@ class RankAggregator(Saved, BaseEstimator):
         total = np.full(len(values), self.intercept_)
         for weight, merits in zip(self.coef_, self._merits(values, queries), strict=True):
             total += weight * merits
-        return merit_to_score(np.clip(total, -700, 700), self.method)
+        return merit_to_score(np.clip(total, -700, 700), self._method)
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the mean NDCG at 10 over the queries. See :func:`make_ndcg_scorer`.
 
         Parameters
@@ -123,35 +143,52 @@ class RankAggregator(Saved, BaseEstimator):
         X : array-like of shape (n_items, n_columns)
             The same columns as in `fit`.
         y : array-like of shape (n_items,)
-            Relevance, 0 or more.
+            Relevance. A grade of 0 or less is irrelevant.
+        sample_weight : array-like of shape (n_items,), optional
+            A query counts as the mean weight of its rows.
 
         Returns
         -------
         float
         """
-        return make_ndcg_scorer(self.query)(self, X, y)
+        check_is_fitted(self, "coef_")
+        return make_ndcg_scorer(self._query)(self, X, y, sample_weight)
 
     def _validate(self, X: Any, *, reset: bool) -> tuple[np.ndarray, np.ndarray | None]:
+        """Return the rankers' values, smaller for better, and each row's query."""
         options = {"dtype": np.float64, "ensure_all_finite": "allow-nan", "order": "F"}
-        if self.query is None:
-            return validate_data(self, X, reset=reset, **options), None
-        validate_data(self, X, reset=reset, skip_check_array=True)
-        queries, rankers = split_query(X, self.query)
-        if np.shape(rankers)[1] == 0:
-            raise ValueError(f"X has no ranker, only the query column {self.query!r}.")
-        return check_array(rankers, input_name="X", estimator=self, **options), queries
+        X, queries = unmasked(X), None
+        if self._query is None:
+            values = validate_data(self, X, reset=reset, **options)
+        else:
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            queries, rankers = split_query(X, self._query)
+            if np.shape(rankers)[1] == 0:
+                raise ValueError(f"X has no ranker, only the query column {self._query!r}.")
+            values = check_array(rankers, input_name="X", estimator=self, **options)
+        if reset:
+            self._signs = self._read_signs(X)
+        return values if (self._signs > 0).all() else values * self._signs, queries
+
+    def _read_signs(self, X: Any) -> np.ndarray:
+        signs, larger = np.ones(self.n_features_in_), self.larger_is_better
+        if isinstance(larger, bool | np.bool_):
+            signs[:] = -1 if larger else 1
+        else:
+            signs[named_columns(larger, X, "larger_is_better column")] = -1
+        return np.delete(signs, named_columns(self._query, X))
 
     def _merits(self, values: np.ndarray, queries: np.ndarray | None) -> Iterator[np.ndarray]:
         for index, column in enumerate(values.T):
             if queries is None:
                 ranks = _ranks_against(column, *self._levels[index], self._n_rows)
-                yield merit(ranks, self._n_rows, self.method)
+                yield merit(ranks, self._n_rows, self._method)
             else:
                 yield self._merits_within(column, queries)
 
     def _merits_within(self, column: np.ndarray, queries: np.ndarray) -> np.ndarray:
         sizes = np.bincount(queries)
-        return merit(ranks_within(column, queries, sizes), sizes[queries], self.method)
+        return merit(ranks_within(column, queries, sizes), sizes[queries], self._method)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -8,7 +8,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skrank._core.checks import check_choice, check_count
+from skrank._core.checks import check_choice, check_count, unmasked
 from skrank._core.selectors import steps_of
 from skrank._saved.state import Saved
 from skrank.ranking._ranks import METHODS, merge_close, merit_to_score, total_merit
@@ -143,7 +143,7 @@ class ConsensusSelector(SelectorMixin, MetaEstimatorMixin, Saved, BaseEstimator)
         array-like or sparse matrix of shape (n_samples, n_selected)
         """
         check_in_memory(X)
-        return super().transform(X)
+        return super().transform(unmasked(X))
 
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self, "support_")

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import chain, count
-from numbers import Number, Real
+from numbers import Integral, Number, Real
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -47,6 +47,7 @@ def read_lists(
     parsed = [_parse(items, name) for name, items in named.items()]
     _check_comparable(parsed)
     all_codes, items = _encode([each.items for each in parsed])
+    _refuse_scores(parsed, all_codes)
     places = np.empty(len(items), dtype=np.intp)
     positions = np.arange(max(map(len, all_codes)))
     untied = positions + 1.0
@@ -172,6 +173,24 @@ def _check_comparable(parsed: list[_Parsed]) -> None:
     if len(examples) > 1:
         found = " and ".join(f"{name} holds {kind}" for kind, name in examples.items())
         raise ValueError(f"The items' types differ: {found}. Name items alike in every list.")
+
+
+def _refuse_scores(parsed: list[_Parsed], all_codes: list[np.ndarray]) -> None:
+    """Fractions are names, as masses are, only where the lists hold them once and share them."""
+    for each, codes in zip(parsed, all_codes, strict=True):
+        if all(issubclass(kind, Integral) or not issubclass(kind, Number) for kind in each.types):
+            continue
+        numbers: list[Any] = [item for item in each.items if isinstance(item, Number)]
+        fractions = [number for number in numbers if number % 1]
+        others = np.concatenate([codes[:0], *(other for other in all_codes if other is not codes)])
+        is_shared = np.isin(codes, others).mean() >= 0.5 and len(np.unique(codes)) == len(codes)
+        if fractions and (not is_shared or all(0 <= item <= 1 for item in fractions)):
+            raise ValueError(
+                f"{each.name} holds numbers such as {fractions[0]:.4g}, which look like scores, "
+                "but a list holds the items' names, best first. To merge columns of scores, use "
+                "RankAggregator(larger_is_better=True).fit_predict(X). If the numbers are names, "
+                "convert them to strings."
+            )
 
 
 def _encode(lists: list[Any]) -> tuple[list[np.ndarray], np.ndarray]:

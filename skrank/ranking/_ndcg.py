@@ -5,7 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from skrank._core.checks import check_choice, check_count, check_vector
+from skrank._core.checks import (
+    check_choice,
+    check_count,
+    check_row_order,
+    check_sample_weight,
+    check_vector,
+)
+from skrank._core.scorer import Scorer
 from skrank._saved.state import Saved
 from skrank.ranking._queries import check_relevance, sort_within, split_query
 from skrank.ranking._ranks import run_lengths
@@ -14,8 +21,9 @@ from skrank.ranking._ranks import run_lengths
 def make_ndcg_scorer(query: Any, k: int | None = 10, *, convention: str = "standard") -> Any:
     """Make a scorer of the mean NDCG over queries, for ``scoring=`` in model selection.
 
-    The gain of an item is 2**y - 1. Items with equal predictions share their discounts, so the
-    order of the rows does not matter. A query with no relevant item scores 0.
+    The gain of an item is 2**y - 1, and 0 if y is negative. Items with equal predictions share
+    their discounts, so the order of the rows does not matter. A query with no relevant item
+    scores 0.
 
     Parameters
     ----------
@@ -32,6 +40,7 @@ def make_ndcg_scorer(query: Any, k: int | None = 10, *, convention: str = "stand
     -------
     callable
         ``scorer(estimator, X, y)``, for any estimator whose ``predict`` is larger for better items.
+        With ``sample_weight``, a query counts as the mean weight of its rows.
 
     Examples
     --------
@@ -49,22 +58,23 @@ def make_ndcg_scorer(query: Any, k: int | None = 10, *, convention: str = "stand
 
 
 @dataclass(frozen=True)
-class NDCGScorer(Saved):
+class NDCGScorer(Scorer, Saved):
     """What `make_ndcg_scorer` returns. Unlike a closure, it can be pickled with a search."""
 
     query: Any
     k: int | None
     convention: str
 
-    def __call__(self, estimator: Any, X: Any, y: Any) -> float:
+    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        check_row_order(X=X, y=y, sample_weight=sample_weight)
         predicted = np.asarray(check_vector(estimator.predict(X), "predict(X)"), dtype=np.float64)
-        relevance = check_relevance(y, len(predicted))
-        if relevance.min() < 0:
-            raise ValueError("NDCG needs y of 0 or more, with 0 for irrelevant items. Shift y.")
+        relevance = check_relevance(y, len(predicted)).clip(0)
         queries = (
             np.zeros(len(predicted), int) if self.query is None else split_query(X, self.query)[0]
         )
-        return float(self._by_query(relevance, predicted, queries).mean())
+        weights = check_sample_weight(sample_weight, len(predicted))
+        by_query = np.bincount(queries, weights) / np.bincount(queries)
+        return float(np.average(self._by_query(relevance, predicted, queries), weights=by_query))
 
     def _by_query(
         self, relevance: np.ndarray, predicted: np.ndarray, queries: np.ndarray

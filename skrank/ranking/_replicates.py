@@ -12,7 +12,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import check_random_state
 from sklearn.utils.parallel import Parallel, delayed
 
-from skrank._core.checks import check_count, check_vector
+from skrank._core.checks import check_count, check_row_order, check_vector, unmasked
 from skrank._core.matrix.lazy import is_lazy
 from skrank._core.progress import progress
 from skrank._core.selectors import check_selector, read_selector, steps_of
@@ -48,6 +48,7 @@ def fit_replicates(
     Returns the fits, and the pairs of them to compare, which share no rows.
     """
     check_selector(estimator)
+    check_row_order(X=X, y=y, groups=groups)
     X = _indexable_rows(X)
     n_rows = X.shape[0]
     if y is not None:
@@ -96,7 +97,7 @@ def _indexable_rows(X: Any) -> Any:
     if sparse.issparse(X):
         X = X.tocsr()
     elif not hasattr(X, "columns"):
-        X = np.asarray(X)
+        X = np.asarray(unmasked(X))
     if len(X.shape) != 2:
         raise ValueError(f"X must be 2-D, samples by features; got {X.shape}. Reshape your data.")
     if X.shape[1] == 0:

@@ -165,8 +165,6 @@ def test_bad_input_names_the_cause_and_is_left_unchanged(table):
         RankAggregator(query=0).fit(sparse.eye_array(3, format="csr"))
     with pytest.raises(ValueError, match="same order"):
         model.fit(X, y).predict(X.iloc[:, ::-1])
-    with pytest.raises(ValueError, match="0 or more"):
-        model.score(X, y - 1)
     with pytest.raises(ValueError, match="k == 0"):
         make_ndcg_scorer("query", 0)
     pd.testing.assert_frame_equal(X, before)

@@ -3,12 +3,34 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 
 def _share_schema(state: dict[str, Any]) -> None:
     if "_trees" in state:
         state["_schema"] = state["_trees"].view.schema
 
 
+def _record_no_bins(state: dict[str, Any]) -> None:
+    state["bins"] = {}  # The groups' labels still show the cuts.
+
+
+def _complete_report(state: dict[str, Any]) -> None:
+    _record_no_bins(state)
+    state["copies"] = pd.DataFrame(columns=["copy_of", "relation", "agreement"])
+    state["defect"] = None
+
+
+def _remember_ranking(state: dict[str, Any]) -> None:
+    if "coef_" in state:
+        state["_method"], state["_query"] = state["method"], state["query"]
+        state["_signs"] = np.ones(len(state["coef_"]))
+
+
 STEPS: dict[str, Callable[[dict[str, Any]], None]] = {
     "BuDROClassifier": _share_schema,
+    "GroupGaps": _record_no_bins,
+    "AuditReport": _complete_report,
+    "RankAggregator": _remember_ranking,
 }

@@ -1,13 +1,15 @@
 """Each row's group, from one or more sensitive features, and its class."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import timedelta
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from skrank._core.table.bins import has_many_values, quantile_cuts
 from skrank._core.table.containers import (
     as_array,
     as_column,
@@ -17,23 +19,42 @@ from skrank._core.table.containers import (
 )
 from skrank._core.table.labels import joint_codes
 from skrank._core.table.names import named_columns
-from skrank._core.table.values import as_numbers, column_kind, factorize
+from skrank._core.table.text import Kind
+from skrank._core.table.values import as_numbers, column_kind, factorize, with_distinct_values
 
-MAX_NUMERIC_GROUPS = 20
 MISSING = "<missing>"
+AUTO = "auto"
 
 
 @dataclass(frozen=True)
 class Groups:
-    """Each row's position in `labels`, which lists the groups that occur, in sorted order."""
+    """Each row's position in `labels`, which lists the groups that occur, in sorted order.
+
+    `bins` has the cut points of each column that was cut.
+    """
 
     codes: np.ndarray
     labels: pd.Index
+    bins: dict[Any, list[Any]] = field(default_factory=dict)
 
 
-def read_groups(features: Any, n_rows: int, role: str = "sensitive_features") -> Groups:
+def read_groups(features: Any, n_rows: int, bins: Mapping[Any, Any] | None = None) -> Groups:
     """Group rows by a vector, or by the intersections of a table's or a dict's columns."""
-    return intersect([group_by(name, values) for name, values in split(features, n_rows, role)])
+    columns, bins = split(features, n_rows, "sensitive_features"), _check_bins(bins)
+    if unknown := set(bins) - {name for name, _ in columns}:
+        raise ValueError(
+            f"bins names {unknown.pop()!r}, but the columns of sensitive_features are "
+            f"{[name for name, _ in columns]}."
+        )
+    return intersect([group_by(name, values, bins.get(name, AUTO)) for name, values in columns])
+
+
+def _check_bins(bins: Any) -> Mapping[Any, Any]:
+    if bins is not None and not isinstance(bins, Mapping):
+        raise TypeError(
+            f'bins must map columns to cut points, as in {{"age": [25]}}; got {bins!r}.'
+        )
+    return bins or {}
 
 
 def split(features: Any, n_rows: int, role: str) -> list[tuple[Any, Any]]:
@@ -57,48 +78,70 @@ def split(features: Any, n_rows: int, role: str) -> list[tuple[Any, Any]]:
     return columns
 
 
-def column_groups(
-    X: Any, protected: Any, bins: Mapping[Any, Any] | None = None, *, cut_integers: bool = False
-) -> list[Groups]:
+def column_groups(X: Any, protected: Any, bins: Mapping[Any, Any] | None = None) -> list[Groups]:
     """Group the rows of X by each protected column. `bins` maps a column to its cut points."""
     positions = named_columns(protected, X)
     if not len(positions):
         raise ValueError("protected names no column. Give at least one.")
-    cuts = {j: cuts for key, cuts in (bins or {}).items() for j in named_columns(key, X)}
+    cuts = {j: cuts for key, cuts in _check_bins(bins).items() for j in named_columns(key, X)}
     if not set(cuts) <= set(positions):
         raise ValueError("bins names a column that is not protected.")
     names = column_names(X)
     return [
-        group_by(names[j] if names else f"x{j}", raw_column(X, j), cuts.get(j), cut_integers)
+        group_by(names[j] if names else f"x{j}", raw_column(X, j), cuts.get(j, AUTO))
         for j in positions
     ]
 
 
-def group_by(name: Any, values: Any, cuts: Any = None, cut_integers: bool = False) -> Groups:
-    """Group by one column. Missing values form a group, and measurements are cut at quartiles."""
-    if cuts is None:
-        codes, levels = factorize(values, name)
-        if len(levels) > MAX_NUMERIC_GROUPS and column_kind(values, name) == "number":
-            numbers = levels.astype(np.float64)
-            if cut_integers or (numbers != np.round(numbers)).any():
-                cuts = np.quantile(numbers[codes[codes >= 0]], [0.25, 0.5, 0.75], method="higher")
-    if cuts is not None:
-        codes, levels = _cut(name, values, np.unique(cuts))
+def group_by(name: Any, values: Any, cuts: Any = AUTO) -> Groups:
+    """Group by one column: at `cuts`, by value if they are None, or else by the shared rule.
+
+    That cuts a continuous column at its quartiles. Missing values form a group.
+    """
+    values = with_distinct_values(values, name)
+    kind = "category" if cuts is None else column_kind(values, name)
+    is_auto = isinstance(cuts, str) and cuts == AUTO
+    has_strays = kind != "category" and isinstance(values, pd.Categorical)
+    codes, levels = factorize(as_numbers(values, kind, name) if has_strays else values, name)
+    bins = {}
+    if is_auto and kind != "category" and has_many_values(np.bincount(codes + 1)[1:]):
+        amounts = as_numbers(values, kind, name).astype(np.float64)
+        codes, levels, bins[name] = _cut(amounts, quantile_cuts(amounts, 4), kind, values)
+    elif not is_auto and cuts is not None:
+        amounts = as_numbers(values, "number" if kind == "category" else kind, name)
+        if np.isnan(amounts).all():
+            raise ValueError(
+                f"Column {name!r} does not hold numbers, so it cannot be cut into bins."
+            )
+        codes, levels, bins[name] = _cut(amounts, _check_cuts(name, cuts, kind), kind, values)
     if (codes < 0).any():
         codes, levels = np.where(codes < 0, len(levels), codes), np.append(levels, MISSING)
-    return Groups(codes, pd.Index(list(levels), name=name))
+    return Groups(codes, pd.Index(list(levels), name=name), bins)
 
 
-def _cut(name: Any, values: Any, cuts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    if column_kind(values, name) != "number":
-        raise ValueError(f"Column {name!r} does not hold numbers, so it cannot be cut into bins.")
-    if not len(cuts) or cuts.dtype.kind not in "iuf":
-        raise ValueError(f"bins[{name!r}] must be one or more numbers; got {cuts.tolist()}.")
-    numbers = as_numbers(values, "number", name)
-    codes, used = factorize(np.where(np.isnan(numbers), np.nan, np.digitize(numbers, cuts)), name)
-    inner = [f"[{low:g}, {high:g})" for low, high in pairwise(cuts)]
-    labels = np.array([f"< {cuts[0]:g}", *inner, f">= {cuts[-1]:g}"], dtype=object)
-    return codes, labels[used.astype(np.intp)]
+def _check_cuts(name: Any, cuts: Any, kind: Kind) -> np.ndarray:
+    given = np.atleast_1d(cuts)
+    if kind == "time":
+        given = as_numbers(as_column(given), kind, f"bins[{name!r}]")
+    if not len(given) or given.dtype.kind not in "iuf" or np.isnan(given).any():
+        raise ValueError(f"bins[{name!r}] must be one or more numbers, or None; got {cuts!r}.")
+    return np.unique(given)
+
+
+def _cut(
+    amounts: np.ndarray, cuts: np.ndarray, kind: Kind, values: Any
+) -> tuple[np.ndarray, np.ndarray, list[Any]]:
+    """Return each row's bin, the labels of the bins that occur, and the cuts to show."""
+    codes, used = factorize(np.where(np.isnan(amounts), np.nan, np.digitize(amounts, cuts)), "bin")
+    shown = cuts.tolist()
+    if kind == "time":
+        origin = pd.Timedelta(0) if values.dtype.kind == "m" else pd.Timestamp(0).as_unit("us")
+        shown = [origin + timedelta(seconds=cut) for cut in shown]
+    ends = [str(cut) if kind == "time" else f"{cut:g}" for cut in shown]
+    ends = ends if len(set(ends)) == len(ends) else list(map(str, shown))
+    inner = [f"[{low}, {high})" for low, high in pairwise(ends)]
+    labels = np.array([f"< {ends[0]}", *inner, f">= {ends[-1]}"], dtype=object)
+    return codes, labels[used.astype(np.intp)], shown
 
 
 def intersect(parts: list[Groups]) -> Groups:
@@ -113,4 +156,4 @@ def intersect(parts: list[Groups]) -> Groups:
         codes=[part.codes[member] for part in parts],
         names=[part.labels.name for part in parts],
     )
-    return Groups(codes, labels)
+    return Groups(codes, labels, {k: cuts for part in parts for k, cuts in part.bins.items()})

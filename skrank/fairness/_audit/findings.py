@@ -15,9 +15,10 @@ from skrank._core.table.containers import as_table
 from skrank._core.table.labels import read_classes
 from skrank._core.table.names import named_columns
 from skrank._core.table.reading import read_table
-from skrank._core.table.typed import Table
-from skrank.fairness._attributes.groups import MAX_NUMERIC_GROUPS, Groups, column_groups, intersect
-from skrank.fairness._attributes.protected import find_protected
+from skrank._core.table.typed import Schema
+from skrank.fairness._attributes.copies import ONE_HOT, Copy
+from skrank.fairness._attributes.groups import Groups, column_groups, intersect
+from skrank.fairness._attributes.protected import copies_table, find_protected
 from skrank.fairness._audit.intervals import MAX_RATES, rates_and_gaps
 from skrank.fairness._audit.pairs import closest_pairs
 from skrank.fairness._audit.report import AuditReport
@@ -27,7 +28,7 @@ from skrank.fairness._measures.consistency import (
     observed_settings,
     read_vary,
 )
-from skrank.fairness._measures.gaps import Outcomes, read_outcomes
+from skrank.fairness._measures.outcomes import LEAST_LEAD, Outcomes, read_outcomes
 from skrank.fairness._metric.projector import FairProjector
 from skrank.fairness._transport.worst_case import worst_case_loss
 
@@ -42,6 +43,7 @@ def audit(
     *,
     vary: Any = None,
     bins: Mapping[Any, Any] | None = None,
+    protect_copies: bool = True,
     fair_metric: Any = None,
     budgets: Sequence[float] = (0.0, 0.001, 0.01, 0.03, 0.1, 0.3, 1.0),
     n_pairs: int = 5,
@@ -60,13 +62,15 @@ def audit(
     X, y : held-out rows and their classes
         X is as the estimator takes it, and includes the protected columns.
     protected : str, int, list or callable
-        Each column is reported alone, and then all together. A number with over 20 values is
-        cut at its quartiles, unless it is in `bins`.
+        Each column is reported alone, and then all together.
     vary : dict or list, default=None
         Further changes to try, as for :func:`consistency_score`. The protected columns are
         always varied, and their copies with them.
     bins : dict, default=None
-        Cut points for numeric protected columns, such as ``{"age": [25]}``.
+        Cut points for columns, such as ``{"age": [25]}``, or None to group one by its values.
+        Others are cut at their quartiles if they are continuous.
+    protect_copies : bool, default=True
+        Whether columns that repeat a protected one, even with some typos, count as it does.
     fair_metric : transformer, default=None
         Euclidean distance between its outputs is the fair distance. A clone is fitted to X;
         wrap it in ``FrozenEstimator`` to keep its fit. By default, ``FairProjector(protected)``.
@@ -113,8 +117,14 @@ def audit(
     read_classes(y, "y", table.shape[0])
     named = named_columns(protected, X)
     outcomes = read_outcomes(y, estimator.predict(X), pos_label)
-    attributes = _attributes(column_groups(X, named, bins, cut_integers=True), outcomes)
-    changes = _changes(X, table, named, vary)
+    parts = column_groups(X, named, bins)
+    attributes = _attributes(parts, outcomes)
+    schema, weights = table.schema, np.ones(table.shape[0])
+    copies = {
+        j: find_protected(np.array([j]), table, schema, weights, protect_copies).copies
+        for j in named.tolist()
+    }
+    changes = _changes(X, schema, copies, vary)
 
     found = {
         name: rates_and_gaps(groups, outcomes, min_count, confidence, random)
@@ -124,7 +134,8 @@ def audit(
         name: consistent_rows(estimator, X, choices).mean() if _n_copies(choices) > 1 else np.nan
         for name, choices in changes.items()
     }
-    metric = FairProjector(named.tolist()) if fair_metric is None else clone(fair_metric)
+    default_metric = FairProjector(named.tolist(), protect_copies=protect_copies)
+    metric = default_metric if fair_metric is None else clone(fair_metric)
     points: Any = metric.fit(X, y).transform(X)
     points = check_array(
         points.toarray() if sparse.issparse(points) else points,
@@ -145,6 +156,9 @@ def audit(
         consistency=pd.Series(consistency, name="consistency").rename_axis("varied"),
         worst_case=_worst_case(estimator, X, points, outcomes, limits, n_jobs),
         pairs=closest_pairs(X, points, outcomes, n_pairs, random),
+        defect=_defect(outcomes),
+        bins={name: cuts for part in parts for name, cuts in part.bins.items()},
+        copies=copies_table([each for found in copies.values() for each in found], schema),
     )
 
 
@@ -166,29 +180,37 @@ def _attributes(parts: list[Groups], outcomes: Outcomes) -> dict[str, Groups]:
     return attributes
 
 
-def _changes(X: Any, table: Table, named: np.ndarray, vary: Any) -> dict[str, list[list[Setting]]]:
+def _changes(
+    X: Any, schema: Schema, protected: dict[int, list[Copy]], vary: Any
+) -> dict[str, list[list[Setting]]]:
     """Vary each protected column with its copies, then all together, then the user's choice."""
     changes: dict[str, list[list[Setting]]] = {}
     covered: set[int] = set()
-    for position in named:
+    for position, copies in protected.items():
         if position not in covered:
-            together = find_protected(
-                np.array([position]), table, table.schema, np.ones(table.shape[0]), True
-            ).all.tolist()
-            together.sort(key=lambda j: j != position)
-            covered.update(together)
-            changes[table.schema.name(position)] = [
-                observed_settings(X, together, MAX_NUMERIC_GROUPS)
-            ]
+            block = [position, *(each.column for each in copies if each.relation == ONE_HOT)]
+            others = [each.column for each in copies if each.relation != ONE_HOT]
+            covered.update(block, others)
+            changes[schema.name(position)] = [observed_settings(X, block, others)]
     joint = [choices[0] for choices in changes.values()]
     if len(joint) > 1 and _n_copies(joint) <= _MAX_JOINT_COPIES:
         changes[" & ".join(changes)] = joint
     if vary is not None:
         choices = read_vary(vary, X)
         varied = dict.fromkeys(j for settings in choices for setting in settings for j in setting)
-        name = " & ".join(map(table.schema.name, varied))
+        name = " & ".join(map(schema.name, varied))
         changes[f"{name} (as given)" if name in changes else name] = choices
     return changes
+
+
+def _defect(outcomes: Outcomes) -> str | None:
+    """Say so if the model's fairness means nothing."""
+    lead, error = outcomes.lead_over_chance()
+    if outcomes.is_constant:
+        return f"The model predicts {outcomes.classes[outcomes.predicted[0]]} for every row"
+    if lead < max(LEAST_LEAD, 1.645 * error):
+        return "The model is no better than chance on these rows"
+    return None
 
 
 def _n_copies(choices: list[list[Setting]]) -> int:

@@ -9,7 +9,6 @@ import pandas as pd
 
 from skrank.fairness._attributes.groups import Groups
 from skrank.fairness._measures.gaps import (
-    Outcomes,
     gaps_between,
     group_rates,
     root_mean_square,
@@ -17,6 +16,7 @@ from skrank.fairness._measures.gaps import (
     spread,
     tally,
 )
+from skrank.fairness._measures.outcomes import Outcomes
 
 MAX_RATES = 2000
 _DRAWS = 2000

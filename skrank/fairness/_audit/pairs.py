@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.metrics import pairwise_distances_argmin_min
 
 from skrank._core.table.containers import column_names, raw_column, take_rows
-from skrank.fairness._measures.gaps import Outcomes
+from skrank.fairness._measures.outcomes import Outcomes
 
 _COLUMNS = ["first", "second", "distance", "first_prediction", "second_prediction", "differences"]
 _MAX_ROWS = 20_000

@@ -17,6 +17,8 @@ class AuditReport(Saved):
 
     Attributes
     ----------
+    defect : str or None
+        Says so if the model is constant or no better than chance. It then looks fair for nothing.
     n_rows : int
     accuracy, balanced_accuracy : float
     confidence : float
@@ -35,6 +37,10 @@ class AuditReport(Saved):
     pairs : DataFrame
         The closest pairs with different predictions: their rows (index labels for pandas,
         otherwise positions), fair distance and predictions, and where they differ.
+    bins : dict
+        The cut points of each protected column that was cut.
+    copies : DataFrame
+        The columns that repeat a protected one, and were varied with it.
 
     Examples
     --------
@@ -58,16 +64,19 @@ class AuditReport(Saved):
     consistency: pd.Series
     worst_case: pd.DataFrame
     pairs: pd.DataFrame
+    defect: str | None
+    bins: dict[Any, list[Any]]
+    copies: pd.DataFrame
 
     def __repr__(self) -> str:
-        lines = [self._headline()]
+        lines = self._headlines()
         for title, table in self._tables():
             lines += ["", title, *table.to_string(index=False).split("\n")]
         lines += ["", _PAIRS, *(f"  {line}" for line in self._pair_lines())]
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        parts = [f"<p><b>{escape(self._headline())}</b></p>"]
+        parts = [f"<p><b>{escape(line)}</b></p>" for line in self._headlines()]
         for title, table in self._tables():
             parts += [f"<p><b>{escape(title)}</b></p>", table.to_html(index=False, border=0)]
         items = "".join(f"<li>{escape(line)}</li>" for line in self._pair_lines())
@@ -75,11 +84,19 @@ class AuditReport(Saved):
         # The classes stop a notebook from typesetting text between two dollar signs.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
-    def _headline(self) -> str:
-        return (
+    def _headlines(self) -> list[str]:
+        defect = f"{self.defect}, so small gaps and high consistency below do not show fairness."
+        lines = [
+            *([defect] if self.defect else []),
             f"Audit of {self.n_rows:,} rows: accuracy {self.accuracy:.3f}, "
-            f"balanced accuracy {self.balanced_accuracy:.3f}"
-        )
+            f"balanced accuracy {self.balanced_accuracy:.3f}",
+            *(
+                f"{copy.Index} repeats {copy.copy_of} in {copy.agreement:.1%} of rows, and is "
+                "varied with it."
+                for copy in self.copies.itertuples()
+            ),
+        ]
+        return list(map(_text, lines))
 
     def _tables(self) -> list[tuple[str, pd.DataFrame]]:
         level = f"{100 * self.confidence:g}% intervals"

@@ -21,8 +21,7 @@ _OF_LOSS = ((0.04, 0.3), (0.2, 0.1))
 class Rules:
     """What the adversary may do. `epsilon` is the budget per unit of mass.
 
-    `gain_cap` scales the usual cap on its gain, and None is no cap. If it `rests`, a few shards
-    are solved no more often than many would be, so some rounds have no plan of their own.
+    `gain_cap` scales the usual cap on its gain, and None is no cap.
     """
 
     epsilon: float
@@ -31,7 +30,6 @@ class Rules:
     shard_size: int | None
     plan_rate: float
     options: Options
-    rests: bool = False
 
 
 class Turn(NamedTuple):
@@ -57,8 +55,7 @@ class Adversary:
         self.arrivals = mass.copy()
         self.plans: dict[int, Plan] = {}  # The latest of each group, by its first row.
         self._groups = shard_groups(len(mass), rules.shard_size, rules.plan_rate)
-        self._stride = _period(rules.plan_rate) // len(self._groups) if rules.rests else 1
-        self._rate = 1 - (1 - rules.plan_rate) ** (len(self._groups) * self._stride)
+        self._rate = 1 - (1 - rules.plan_rate) ** len(self._groups)
         self._class_weight = loss.label_weights(mass)
         self._of_constant = loss.of_constant(mass)
         self._of_loss = np.interp(pace, *_OF_LOSS)
@@ -66,10 +63,7 @@ class Adversary:
 
     def move(self, step: int, loss: np.ndarray, mean_loss: float) -> Turn:
         """Answer a model with this `loss` per row and label, and this class-balanced mean of it."""
-        turn, wait = divmod(step, self._stride)
-        if wait != self._stride // 2:
-            return self._last
-        shards = self._groups[turn % len(self._groups)]
+        shards = self._groups[step % len(self._groups)]
         rows = slice(shards[0].start, shards[-1].stop)
         mass, rules = self.mass[rows], self.rules
         total, balanced_total = mass.sum(), (mass @ self._class_weight).sum()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize
 
-from skrank.fairness._boosting.folds import rows_repeat
+from skrank.fairness._boosting.folds import count_rows
 from skrank.fairness._boosting.loss import LOG_LOSS
 
 _LOG_SLOPE_RANGE = (np.log(0.02), np.log(1000.0))
@@ -27,7 +27,7 @@ def fit_calibration(
     if present.sum() < 2:
         return 1.0, offsets
     margins, mass = margins[:, present], mass[:, present]
-    n_rows = max(np.count_nonzero(mass), mass.sum() if rows_repeat(mass) else 0)
+    n_rows = count_rows(mass)
     target = LOG_LOSS.shares(mass) * prior[present]
     target *= n_rows / target.sum()
     total = target.sum(axis=1, keepdims=True)
@@ -50,6 +50,20 @@ def fit_calibration(
     ).x
     offsets[present] += best[1:]
     return float(np.exp(best[0])), offsets
+
+
+def slope_information(margins: np.ndarray, mass: np.ndarray) -> float:
+    """Return what these held-out rows tell of the slope: one over its squared relative error."""
+    slope, offsets = fit_calibration(
+        margins, mass, np.maximum(mass.sum(axis=0) / mass.sum(), 1e-15)
+    )
+    logits = slope * LOG_LOSS.logits(margins.astype(np.float64))
+    probability = LOG_LOSS.probabilities(logits + offsets)
+    weights = mass.sum(axis=1) * count_rows(mass) / mass.sum()
+    doubt = weights[:, None] * probability * (1 - probability) + 1e-300
+    logits -= np.average(logits, axis=0, weights=doubt)  # The intercepts take that part.
+    deviations = logits - (probability * logits).sum(axis=1, keepdims=True)
+    return float(weights @ (probability * np.square(deviations)).sum(axis=1))
 
 
 def class_prior(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:

@@ -75,7 +75,8 @@ class BuDROClassifier(ShowsReading, ClassifierMixin, Saved, BaseEstimator):
         ones, or the training data's times these weights. The trees are the same in each case.
     calibration : {"auto", "cv", "train", None}, default="auto"
         The margins that probabilities are fitted to. "cv" takes held-out ones from up to four
-        more fits; "auto" does so unless there are too many rows for the trees to memorise.
+        more fits. "auto" does so too, unless the table can spare enough rows to set aside.
+        "train" takes those that the trees were fitted to, which is quick and overconfident.
     early_stopping : bool, default=False
         Whether to stop on the balanced log loss of `X_val`, or of an internal split without it.
     validation_fraction : float, default=0.1
@@ -254,14 +255,15 @@ class BuDROClassifier(ShowsReading, ClassifierMixin, Saved, BaseEstimator):
             choose_rate = self.learning_rate == "auto"
             tuned = tune_and_boost(train, recipe, validation, choose_rate, self.calibration, rng)
             slope, offsets = 1.0, np.log(prior)
-            if self.calibration is not None:
-                slope, offsets = fit_calibration(tuned.margins, tuned.mass, prior)
+            if tuned.held_out is not None:
+                slope, offsets = fit_calibration(*tuned.held_out, prior)
 
         boosted = tuned.boosted
         self._trees = Trees(finish(boosted.booster, slope, offsets, order), view)
-        self._moves = input_moves(
-            boosted.plans, mass, rows, np.argsort(order)[labels], weights, kept
-        )
+        trained = np.zeros_like(mass)
+        trained[mass.any(axis=1)] = tuned.trained
+        labels = np.argsort(order)[labels]
+        self._moves = input_moves(boosted.plans, trained, mass, rows, labels, weights, kept)
         self._schema, self._copies = view.schema, protected.copies
         self.classes_, self.protected_, self.fair_metric_ = classes, protected.all, metric
         self.history_, self.n_estimators_ = boosted.history, boosted.booster.num_boosted_rounds()

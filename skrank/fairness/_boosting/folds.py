@@ -10,9 +10,18 @@ _ENOUGH_HELD_OUT = 3000
 
 
 def draw_folds(mass: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-    """Return the mass of as many quarters of the data as it takes to judge a model on."""
-    n_folds = min(_N_FOLDS, int(np.ceil(_ENOUGH_HELD_OUT * _N_FOLDS / effective_size(mass))))
-    return [held for held in deal(mass, np.full(n_folds, 1 / _N_FOLDS), rng) if held.any()]
+    """Return the mass of each quarter of the data."""
+    return [held for held in deal(mass, np.full(_N_FOLDS, 1 / _N_FOLDS), rng) if held.any()]
+
+
+def folds_to_judge(mass: np.ndarray) -> int:
+    """Return how many quarters it takes to judge a model's accuracy."""
+    return int(np.ceil(_ENOUGH_HELD_OUT * _N_FOLDS / effective_size(mass)))
+
+
+def count_rows(mass: np.ndarray) -> float:
+    """Return how many observations the mass stands for."""
+    return max(np.count_nonzero(mass), mass.sum() if rows_repeat(mass) else 0)
 
 
 def effective_size(mass: np.ndarray) -> float:

@@ -27,7 +27,7 @@ def reweighed(mass: np.ndarray, table: Table, protected: np.ndarray, power: floa
         raise ValueError("reweigh needs groups. Name a protected column, or set reweigh=0.")
     columns = {j: table.column(j) for j in protected}
     columns |= {j: pd.Categorical(columns[j]) for j in protected if j in table.schema.levels}
-    groups = intersect([group_by(j, values, cut_integers=True) for j, values in columns.items()])
+    groups = intersect([group_by(j, values) for j, values in columns.items()])
     rows, labels = np.nonzero(mass)
     result = mass.copy()
     result[rows, labels] *= (

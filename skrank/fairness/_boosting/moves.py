@@ -27,6 +27,7 @@ class Moves:
 def input_moves(
     plans: dict[int, Plan],
     train_mass: np.ndarray,
+    mass: np.ndarray,
     rows: DistinctRows,
     labels: np.ndarray,
     weights: np.ndarray,
@@ -34,8 +35,9 @@ def input_moves(
 ) -> Moves:
     """Restate the plans between distinct training rows as moves between the caller's rows.
 
-    `labels` are those of the `kept` rows, and `weights` those of all. Equal rows share their
-    moves, and the first of them receives what arrives.
+    `train_mass` is the part of the `mass` that the plans moved. `labels` are those of the `kept`
+    rows, and `weights` those of all. Equal rows share their moves, and the first of them receives
+    what arrives.
     """
     trained = np.flatnonzero(train_mass.any(axis=1))
     n_distinct, n_classes = train_mass.shape
@@ -45,8 +47,8 @@ def input_moves(
         cells.append(source * n_classes + plan.label)
         destinations.append(trained[plan.destination + start])
         shares.append(plan.mass / train_mass[source, plan.label])
-    # A shard that has had no turn yet has not moved.
-    idle = np.setdiff1d(np.flatnonzero(train_mass), np.concatenate(cells))
+    # Rows that were set aside, and shards that have had no turn yet, have not moved.
+    idle = np.setdiff1d(np.flatnonzero(mass), np.concatenate(cells))
     by_cell = sparse.csr_array(
         (
             np.concatenate([*shares, np.ones(len(idle))]),

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from skrank._core.checks import check_column_order
 from skrank._core.table.names import resolve_columns
 from skrank._core.table.typed import Schema
 from skrank.fairness._boosting.adversary import Rules
@@ -24,6 +25,22 @@ PASSED_ON = (
     "reg_lambda",
     "reg_alpha",
 )
+# Results depend on these, and XGBoost's own defaults change between its releases.
+_PINNED = {
+    "tree_method": "hist",
+    "grow_policy": "depthwise",
+    "sampling_method": "uniform",
+    "max_delta_step": 2,
+    "max_bin": 256,
+    "max_leaves": 0,
+    "max_cat_to_onehot": 4,
+    "max_cat_threshold": 64,
+    "gamma": 0,
+    "colsample_bylevel": 1,
+    "colsample_bynode": 1,
+    "num_parallel_tree": 1,
+}
+_ALIASES = {"min_split_loss": "gamma"}
 
 
 def array_namespace(device: str) -> Any:
@@ -59,7 +76,7 @@ def make_recipe(
         matrix_options={
             "feature_types": view.feature_types,
             "enable_categorical": True,
-            "max_bin": params.get("max_bin", 256),
+            "max_bin": params["max_bin"],
             "nthread": n_threads,
         },
         n_choices=len(schema.kinds) + sum(map(len, schema.levels.values())),
@@ -75,7 +92,7 @@ def _booster_parameters(
     model: Any, schema: Schema, class_order: np.ndarray, seed: int, n_threads: int
 ) -> dict[str, Any]:
     params = {name: getattr(model, name) for name in (*PASSED_ON, "device")}
-    params |= {"tree_method": "hist", "max_delta_step": 2, "seed": seed, "nthread": n_threads}
+    params |= _PINNED | {"seed": seed, "nthread": n_threads}
     # Without this, subsampling draws on a generator that all boosters in the thread share.
     params["seed_per_iteration"] = True
     params |= LOG_LOSS.booster_parameters(len(class_order))
@@ -87,7 +104,7 @@ def _booster_parameters(
                 "probabilities of all classes cannot rise together. Remove the constraints."
             )
         params["monotone_constraints"] = tuple((signs if class_order[1] else -signs).tolist())
-    params |= model.xgb_params or {}
+    params |= {_ALIASES.get(name, name): value for name, value in (model.xgb_params or {}).items()}
     params.pop("enable_categorical", None)  # Always on.
     if isinstance(params.get("interaction_constraints"), list | tuple):
         params["interaction_constraints"] = str(
@@ -108,6 +125,7 @@ def _monotone_signs(constraints: Any, schema: Schema) -> np.ndarray:
         for key, sign in constraints.items():
             signs[resolve_columns(key, schema.names, n_columns, "monotone column")] = sign
     elif constraints is not None:
+        check_column_order(schema.names, monotone_constraints=constraints)
         listed = (
             constraints.strip("()[], ").split(",") if isinstance(constraints, str) else constraints
         )

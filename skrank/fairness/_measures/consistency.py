@@ -1,6 +1,6 @@
 """Whether a prediction survives a change to columns that should not count."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import product
 from math import prod
 from typing import Any
@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skrank._core.checks import check_sample_weight
+from skrank._core.checks import check_row_order, check_sample_weight
+from skrank._core.table.bins import has_many_values
 from skrank._core.table.containers import as_table, raw_column, with_columns
+from skrank._core.table.labels import joint_codes
 from skrank._core.table.names import named_columns
-from skrank._core.table.values import column_kind, factorize
+from skrank._core.table.values import as_numbers, column_kind, factorize, with_distinct_values
 
 MAX_COPIES = 10_000
-MAX_NUMERIC_VALUES = 100
 
 # One way to set some columns: their positions and the values to give them.
 Setting = dict[int, Any]
@@ -34,7 +35,7 @@ def consistency_score(estimator: Any, X: Any, vary: Any, *, sample_weight: Any =
     vary : dict, or one column, a list of columns or a callable
         ``{column: values}``. A tuple of columns, with a tuple in each value, moves them
         together, as one-hot columns must: ``{("husband", "wife"): [(1, 0), (0, 1)]}``. Columns
-        given without values take those that they have in X; a number with over 100 takes its
+        given without values take those that they have in X; a continuous one takes its
         minimum, deciles and maximum. At most 10,000 combinations are allowed.
     sample_weight : array-like of shape (n_samples,), default=None
         Weights of the rows in the share.
@@ -54,6 +55,7 @@ def consistency_score(estimator: Any, X: Any, vary: Any, *, sample_weight: Any =
     >>> consistency_score(model, X, ["male"])  # Sex decides for the two with a degree.
     0.5
     """
+    check_row_order(X=X, sample_weight=sample_weight)
     X = as_table(X)
     weights = check_sample_weight(sample_weight, X.shape[0])
     return float(np.average(consistent_rows(estimator, X, read_vary(vary, X)), weights=weights))
@@ -62,11 +64,7 @@ def consistency_score(estimator: Any, X: Any, vary: Any, *, sample_weight: Any =
 def consistent_rows(estimator: Any, X: Any, choices: list[list[Setting]]) -> np.ndarray:
     """Mark the rows that get one prediction under every combination of one setting per choice."""
     n_copies = prod(map(len, choices))
-    if n_copies > MAX_COPIES:
-        raise ValueError(
-            f"vary makes {n_copies:,} copies of X, over the limit of {MAX_COPIES:,}. "
-            "Give fewer columns, or their values as {column: values}."
-        )
+    _check_copies(n_copies)
     if n_copies < 2:
         raise ValueError(
             "vary leaves nothing to compare: its columns take only one value. "
@@ -99,25 +97,51 @@ def read_vary(vary: Any, X: Any) -> list[list[Setting]]:
     return choices
 
 
-def observed_settings(
-    X: Any, positions: list[int], max_numeric: int = MAX_NUMERIC_VALUES
-) -> list[Setting]:
-    """One setting per value of the first column; the others are as in a row of that value."""
-    columns = [raw_column(X, position) for position in positions]
-    codes, levels = factorize(columns[0], positions[0])
-    found, rows = np.unique(codes, return_index=True)
-    rows = rows[found >= 0]
-    if len(levels) > max_numeric and column_kind(columns[0], positions[0]) != "category":
-        deciles = np.quantile(codes[codes >= 0], np.linspace(0, 1, 11), method="nearest")
-        rows = rows[np.unique(deciles)]
-    return [{j: values[row] for j, values in zip(positions, columns, strict=True)} for row in rows]
+def observed_settings(X: Any, leaders: list[int], followers: Sequence[int] = ()) -> list[Setting]:
+    """One setting per value of the `leaders` together, with the `followers` as usual there.
+
+    A continuous column takes only its minimum, deciles and maximum.
+    """
+    columns = {j: raw_column(X, j) for j in (*leaders, *followers)}
+    first = with_distinct_values(columns[leaders[0]], leaders[0])
+    kind = column_kind(first, leaders[0])
+    own = factorize(first if kind == "category" else as_numbers(first, kind, leaders[0]), 0)[0]
+    codes = joint_codes([own + 1, *(factorize(columns[j], j)[0] + 1 for j in leaders[1:])])
+    is_valid = own >= 0
+    if len(leaders) > 1:  # A row that is set in two columns of a one-hot block is a typo.
+        is_valid &= sum(as_numbers(columns[j], "number", j) == 1 for j in leaders) <= 1
+    counts = np.bincount(codes[is_valid])
+    levels = np.flatnonzero(counts)
+    if kind != "category" and len(leaders) == 1 and has_many_values(counts[levels]):
+        levels = np.unique(np.quantile(codes[is_valid], np.linspace(0, 1, 11), method="nearest"))
+    _check_copies(len(levels))
+    settings = []
+    for level in levels:
+        rows = np.flatnonzero(codes == level)
+        settings.append({j: _usual(values[rows]) for j, values in columns.items()})
+    return settings
+
+
+def _usual(values: Any) -> Any:
+    """Return the commonest value, which is a missing one only if nearly all are."""
+    codes = pd.factorize(values)[0]
+    counts = np.bincount(codes + 1) * np.append(0.1, np.ones(codes.max() + 1))
+    return values[np.argmax(codes == counts.argmax() - 1)]
+
+
+def _check_copies(n_copies: int) -> None:
+    if n_copies > MAX_COPIES:
+        raise ValueError(
+            f"vary makes {n_copies:,} copies of X, over the limit of {MAX_COPIES:,}. "
+            "Give fewer columns, or their values as {column: values}."
+        )
 
 
 def _check_values(X: Any, position: int, values: list[Any], key: Any) -> None:
     """A misspelt level would be unseen, and so would pass for consistent."""
     column = raw_column(X, position)
     kind = column_kind(column, key)
-    if kind == "number" and any(isinstance(value, str) for value in values):
+    if column.dtype.kind in "biuf" and any(isinstance(value, str) for value in values):
         raise ValueError(f"Column {key!r} holds numbers, but vary gives it {values}.")
     if kind != "category":
         return

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from skrank._core.checks import check_count, check_row_order, check_sample_weight
-from skrank._core.table.labels import positions_in, read_classes
 from skrank._saved.state import Saved
 from skrank.fairness._attributes.groups import Groups, read_groups
+from skrank.fairness._measures.outcomes import Outcomes, read_outcomes
 
 MAX_CELLS = 2**24
 
@@ -35,6 +35,8 @@ class GroupGaps(Saved):
         and ``fnr``.
     undefined : list of (group, class)
         The rates that have too few rows, and so are not in `gaps`.
+    bins : dict
+        The cut points of each column that was cut.
 
     Examples
     --------
@@ -50,6 +52,7 @@ class GroupGaps(Saved):
     rates: pd.DataFrame
     counts: pd.DataFrame
     by_group: pd.DataFrame
+    bins: dict[Any, list[Any]]
 
     @property
     def undefined(self) -> list[tuple[Any, Any]]:
@@ -69,6 +72,7 @@ def group_gaps(
     sample_weight: Any = None,
     pos_label: Any = None,
     min_count: int = 1,
+    bins: Any = None,
 ) -> GroupGaps:
     """Measure how much better a classifier recognises each class in one group than in another.
 
@@ -81,7 +85,7 @@ def group_gaps(
         True and predicted classes, of any type and number.
     sensitive_features : array-like, DataFrame or dict of n_samples rows
         Each row's group. Several columns give their intersections. Missing values form the
-        group ``"<missing>"``. Fractional numbers with over 20 values are cut at their quartiles.
+        group ``"<missing>"``.
     sample_weight : array-like of shape (n_samples,), default=None
         Weights of the rows in every rate.
     pos_label : label, default=None
@@ -89,6 +93,9 @@ def group_gaps(
         depends on it.
     min_count : int, default=1
         A rate that rests on fewer rows is undefined. Raise it to ignore tiny groups.
+    bins : dict, default=None
+        Cut points for columns, such as ``{"age": [25]}``, or None to group one by its values.
+        Others are cut at their quartiles if they are continuous.
 
     Returns
     -------
@@ -113,39 +120,8 @@ def group_gaps(
         sample_weight=sample_weight,
     )
     outcomes = read_outcomes(y_true, y_pred, pos_label)
-    groups = read_groups(sensitive_features, len(outcomes.truth))
+    groups = read_groups(sensitive_features, len(outcomes.truth), bins)
     return gaps_between(groups, outcomes, sample_weight, min_count)
-
-
-@dataclass(frozen=True)
-class Outcomes:
-    """True and predicted positions in `classes`, and that of the positive class."""
-
-    classes: pd.Index
-    truth: np.ndarray
-    predicted: np.ndarray
-    positive: int
-
-
-def read_outcomes(y_true: Any, y_pred: Any, pos_label: Any = None) -> Outcomes:
-    """Number the classes that occur in either vector."""
-    true_classes, truth = read_classes(y_true, "y_true")
-    predicted_classes, predicted = read_classes(y_pred, "y_pred", len(truth))
-    try:
-        labels = sorted({*true_classes.tolist(), *predicted_classes.tolist()})
-    except TypeError:
-        raise ValueError(
-            f"The true labels are like {true_classes.tolist()[0]!r}, but the predicted ones are "
-            f"like {predicted_classes.tolist()[0]!r}. Give both in one coding."
-        ) from None
-    if pos_label is not None and pos_label not in labels:
-        raise ValueError(f"pos_label={pos_label!r} is not one of the classes {labels}.")
-    return Outcomes(
-        pd.Index(labels, name="class"),
-        positions_in(labels, true_classes)[truth],
-        positions_in(labels, predicted_classes)[predicted],
-        len(labels) - 1 if pos_label is None else labels.index(pos_label),
-    )
 
 
 def gaps_between(
@@ -167,6 +143,7 @@ def gaps_between(
         rates=pd.DataFrame(rates, groups.labels, outcomes.classes),
         counts=pd.DataFrame(counts, groups.labels, outcomes.classes),
         by_group=pd.DataFrame(by_group, groups.labels),
+        bins=groups.bins,
     )
 
 

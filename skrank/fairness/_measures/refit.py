@@ -9,6 +9,9 @@ import numpy as np
 
 from skrank._core.checks import check_number
 from skrank._saved.state import Saved
+from skrank.fairness._measures.outcomes import LEAST_LEAD
+
+_STEADY = 0.003  # A constant model scores the same in every stratified fold, but for rounding.
 
 
 def most_accurate_within(
@@ -19,7 +22,8 @@ def most_accurate_within(
 ) -> Callable[[Mapping[str, Any]], int]:
     """Make a ``refit`` rule that takes the most accurate candidate within fairness limits.
 
-    If no candidate is within them, it takes the one that comes closest, and warns.
+    If no candidate is within them, it takes the one that comes closest, and warns. It passes
+    over a model that is no better than chance, however fair that looks.
 
     Parameters
     ----------
@@ -71,8 +75,12 @@ class _MostAccurateWithin(Saved):
         misses = [np.abs(search_scores(cv_results, k)) - top for k, top in self.at_most.items()]
         misses += [floor - search_scores(cv_results, k) for k, floor in self.at_least.items()]
         miss = np.where(np.isnan(scores), np.nan, np.maximum(np.max(misses, axis=0), 0))
+        miss[self._say_nothing(cv_results, scores)] = np.nan
         if np.isnan(miss).all():
-            raise ValueError("Every candidate has an undefined score, so none can be chosen.")
+            raise ValueError(
+                "Every candidate has an undefined score, as a model does that is no better than "
+                "chance, so none can be chosen."
+            )
         best = int(np.lexsort((-scores, miss))[0])  # NaN sorts last.
         if miss[best] > 0:
             warnings.warn(
@@ -81,3 +89,11 @@ class _MostAccurateWithin(Saved):
                 stacklevel=2,
             )
         return best
+
+    def _say_nothing(self, cv_results: Mapping[str, Any], scores: np.ndarray) -> np.ndarray:
+        """Our scorers give such a model NaN. Under others, one with no gap at all shows chance."""
+        has_no_gap = np.any([search_scores(cv_results, k) == 0 for k in self.at_most], axis=0)
+        spread = np.asarray(cv_results.get(f"std_test_{self.score}", 0))
+        has_no_gap = has_no_gap & (spread < _STEADY)
+        chance = np.fmin.reduce(np.where(has_no_gap, scores, np.nan))
+        return (scores <= chance + LEAST_LEAD / 10) & (chance < np.fmax.reduce(scores) - LEAST_LEAD)

@@ -5,13 +5,18 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
 from skrank._core.checks import check_choice, check_count, check_row_order
+from skrank._core.scorer import Scorer
 from skrank._saved.state import Saved
 from skrank.fairness._attributes.groups import column_groups, intersect
 from skrank.fairness._measures.consistency import consistency_score
-from skrank.fairness._measures.gaps import gaps_between, read_outcomes
+from skrank.fairness._measures.gaps import gaps_between
+from skrank.fairness._measures.outcomes import LEAST_LEAD, Outcomes, read_outcomes
+
+_FEW_ROWS = 50  # In fewer, a good model too can happen to do no better than chance.
 
 
 def make_gap_scorer(
@@ -31,14 +36,16 @@ def make_gap_scorer(
     statistic : {"max", "rms"}, default="max"
         How the classes' gaps are combined.
     bins : dict, default=None
-        Cut points for numeric protected columns, such as ``{"age": [25]}``.
+        Cut points for columns, such as ``{"age": [25]}``, or None to group one by its values.
+        Others are cut at their quartiles if they are continuous.
     min_count : int, default=1
         A rate that rests on fewer rows of a fold is left out of the gap, with a warning.
 
     Returns
     -------
     scorer : callable
-        For ``scoring`` in GridSearchCV or ``cross_validate``. It needs no metadata routing.
+        For ``scoring`` in GridSearchCV or ``cross_validate``. It takes their ``sample_weight``,
+        and has ``set_score_request``. A model that is no better than chance scores NaN.
 
     Examples
     --------
@@ -66,7 +73,7 @@ def make_consistency_scorer(vary: Any) -> Callable[..., float]:
     Returns
     -------
     scorer : callable
-        For ``scoring`` in GridSearchCV or ``cross_validate``.
+        As from :func:`make_gap_scorer`.
 
     Examples
     --------
@@ -81,23 +88,33 @@ def make_consistency_scorer(vary: Any) -> Callable[..., float]:
     return _ConsistencyScorer(vary)
 
 
-class _Scorer(Saved):
-    def _accept_sample_weight(self) -> bool:
-        # A search with several scorers asks each of them this when fit gets weights.
-        return True
+def _is_useless(outcomes: Outcomes) -> bool:
+    """Warn of a model that looks fair only because it says nothing."""
+    is_near_chance = (
+        len(outcomes.truth) >= _FEW_ROWS and outcomes.lead_over_chance()[0] < LEAST_LEAD
+    )
+    if outcomes.is_constant or is_near_chance:
+        warnings.warn(
+            "The model is no better than chance on these rows, so its fairness is undefined.",
+            UndefinedMetricWarning,
+            stacklevel=3,
+        )
+    return outcomes.is_constant or is_near_chance
 
 
 @dataclass(frozen=True, eq=False)
-class _GapScorer(_Scorer):
+class _GapScorer(Scorer, Saved):
     protected: Any
     statistic: str
     bins: Mapping[Any, Any] | None
     min_count: int
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        check_row_order(X=X, y=y)
+        check_row_order(X=X, y=y, sample_weight=sample_weight)
         groups = intersect(column_groups(X, self.protected, self.bins))
         outcomes = read_outcomes(y, estimator.predict(X))
+        if _is_useless(outcomes):
+            return np.nan
         result = gaps_between(groups, outcomes, sample_weight, self.min_count)
         if undefined := result.undefined:
             warnings.warn(
@@ -111,8 +128,13 @@ class _GapScorer(_Scorer):
 
 
 @dataclass(frozen=True, eq=False)
-class _ConsistencyScorer(_Scorer):
+class _ConsistencyScorer(Scorer, Saved):
     vary: Any
 
     def __call__(self, estimator: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        return consistency_score(estimator, X, self.vary, sample_weight=sample_weight)
+        check_row_order(X=X, y=y)
+        score = consistency_score(estimator, X, self.vary, sample_weight=sample_weight)
+        is_judged = y is not None and hasattr(estimator, "classes_")
+        return (
+            np.nan if is_judged and _is_useless(read_outcomes(y, estimator.predict(X))) else score
+        )

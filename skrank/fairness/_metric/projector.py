@@ -85,7 +85,7 @@ class FairProjector(ShowsReading, TransformerMixin, Saved, BaseEstimator):
         sample_weight : array-like of shape (n_samples,), default=None
             An integer weight is the same as repeating the row.
         """
-        check_row_order(X=X, y=y, sample_weight=sample_weight)
+        check_row_order(X=X, sample_weight=sample_weight)
         X, table, weights, kept = read_weighted(self, X, sample_weight)
         rows = merge_rows(forget_rare_levels(table, weights[kept]))
         table, weights = rows.table, np.bincount(rows.inverse, weights[kept])

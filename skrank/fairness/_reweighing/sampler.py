@@ -28,7 +28,8 @@ class ReweighingSampler(Saved, BaseEstimator):
     protected : str, int, list or callable
         The columns of X whose values, or intersections of values, are the groups.
     bins : dict, default=None
-        Cut points for numeric protected columns, such as ``{"age": [25]}``.
+        Cut points for columns, such as ``{"age": [25]}``, or None to group one by its values.
+        Others are cut at their quartiles if they are continuous.
     random_state : int, RandomState or None, default=None
         Decides which rows are dropped or repeated.
 
@@ -36,6 +37,8 @@ class ReweighingSampler(Saved, BaseEstimator):
     ----------
     sample_indices_ : ndarray
         The rows that the last ``fit_resample`` returned, in order.
+    bins_ : dict
+        The cut points of each column that was cut.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Only if X had string column names.
@@ -63,7 +66,8 @@ class ReweighingSampler(Saved, BaseEstimator):
         n_rows = validate_table(self, X).shape[0]
         check_row_order(X=X, y=y)
         _, labels = read_classes(y, "y", n_rows)
-        groups = intersect(column_groups(X, self.protected, self.bins)).codes
+        found = intersect(column_groups(X, self.protected, self.bins))
+        groups, self.bins_ = found.codes, found.bins
         weights = reweighing_factors(groups, labels, np.ones(n_rows))
         draws = check_random_state(self.random_state).random_sample(n_rows)
         repeats = _even_repeats(joint_codes([groups, labels]), weights, draws)

@@ -9,7 +9,9 @@ from skrank._core.table.labels import joint_codes, read_classes
 from skrank.fairness._attributes.groups import read_groups
 
 
-def reweighing_weights(y: Any, *, sensitive_features: Any, sample_weight: Any = None) -> np.ndarray:
+def reweighing_weights(
+    y: Any, *, sensitive_features: Any, sample_weight: Any = None, bins: Any = None
+) -> np.ndarray:
     """Weigh rows so that the label is independent of the group (Kamiran and Calders, 2012).
 
     A row of group g and class c gets ``P(g) P(c) / P(g, c)``.
@@ -22,6 +24,9 @@ def reweighing_weights(y: Any, *, sensitive_features: Any, sample_weight: Any = 
         Each row's group, as for :func:`group_gaps`. Several columns give their intersections.
     sample_weight : array-like of shape (n_samples,), default=None
         Weights that the rows already have. The result includes them.
+    bins : dict, default=None
+        Cut points for columns, such as ``{"age": [25]}``, or None to group one by its values.
+        Others are cut at their quartiles if they are continuous.
 
     Returns
     -------
@@ -36,7 +41,7 @@ def reweighing_weights(y: Any, *, sensitive_features: Any, sample_weight: Any = 
     """
     check_row_order(y=y, sensitive_features=sensitive_features, sample_weight=sample_weight)
     _, labels = read_classes(y, "y")
-    groups = read_groups(sensitive_features, len(labels))
+    groups = read_groups(sensitive_features, len(labels), bins)
     weights = check_sample_weight(sample_weight, len(labels))
     return weights * reweighing_factors(groups.codes, labels, weights)
 

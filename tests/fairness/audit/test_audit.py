@@ -16,7 +16,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from skrank.fairness import audit, consistency_score, group_gaps
 from skrank.fairness._attributes.groups import read_groups
 from skrank.fairness._audit.intervals import rates_and_gaps
-from skrank.fairness._measures.gaps import read_outcomes
+from skrank.fairness._measures.outcomes import read_outcomes
 
 
 def applicants(n=400, sexes=("f", "m")):
@@ -145,7 +145,7 @@ def test_users_text_stays_text_in_a_notebook_and_in_a_terminal():
 
 
 def test_an_identifier_as_the_protected_column_is_refused():
-    X = pd.DataFrame({"name": np.arange(3000).astype(str), "x": 1.0})
+    X = pd.DataFrame({"name": [f"no. {i}" for i in range(3000)], "x": 1.0})
     model = SimpleNamespace(predict=lambda X: np.zeros(len(X)))
     with pytest.raises(ValueError, match="3,000 groups"):
         audit(model, X, np.arange(3000) % 2, "name")
