@@ -4,6 +4,7 @@ import copy
 import pickle
 import time
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -14,6 +15,7 @@ from imblearn.under_sampling import RandomUnderSampler
 from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn import config_context
 from sklearn.base import clone, is_classifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -235,3 +237,27 @@ def test_columns_other_than_those_of_fit_are_refused(name):
     for other in (X.iloc[:, 1:], X.rename(columns={"x3": "z"})):
         with pytest.raises(ValueError, match="feature names"):
             output(fitted, other)
+
+
+@pytest.mark.parametrize("name", ["LogNormalizer", "PanelSelector", "RUVDebiaser", "SampledNMF"])
+@pytest.mark.parametrize("everywhere", [False, True])
+def test_dataframe_output_never_loads_lazy_data(name, everywhere):
+    X, y = table()
+    fitted = clone(IN_USE[name][0]).fit(X, y)
+    fitted.set_output(transform=None if everywhere else "pandas")
+    with (
+        config_context(transform_output="polars" if everywhere else "default"),
+        pytest.raises(ValueError, match="would load the whole Dask array"),
+    ):
+        fitted.transform(da.from_array(X, chunks=(100, -1)))
+
+
+@every_estimator
+def test_only_a_size_or_a_setting_of_nothing_learned_acts_after_fit(name):
+    X, y = table()
+    estimator, parameter, values = IN_USE[name]
+    fitted = clone(estimator).set_params(**{parameter: values[0]}).fit(X, y)
+    before = output(fitted, X)
+    after = output(fitted.set_params(**{parameter: values[1]}), X)
+    is_live = name in ("LogNormalizer", "PanelSelector", "RankCorrSelector")
+    assert np.array_equal(before, after) != is_live

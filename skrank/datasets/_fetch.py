@@ -89,8 +89,8 @@ def fetch_german_credit(
 ) -> Any:
     """Load the German credit table (Hofmann, 1994): 1,000 loans and their risk.
 
-    Codes such as ``A93`` are replaced by their documented meanings. The usual protected column
-    is ``age``, with groups cut at 25.
+    Codes such as ``A93`` are replaced by their meanings, as Grömping (2019) corrected them. The
+    usual protected column is ``age``, with groups cut at 25. Sex cannot be told from this file.
 
     Parameters
     ----------
@@ -114,6 +114,7 @@ def fetch_german_credit(
             frame[column] = frame[column].map(meanings)
     frame["bad_risk"] -= 1
     credit = "German credit, by Hans Hofmann (1994), UCI Machine Learning Repository."
+    credit += " The meanings of its codes are by Ulrike Grömping (2019)."
     return _bunch(frame, list(GERMAN_COLUMNS), ["good", "bad"], credit, return_X_y)
 
 

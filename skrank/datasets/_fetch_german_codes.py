@@ -1,40 +1,44 @@
-"""What the columns and codes of the German credit file mean, by its UCI documentation."""
+"""What the columns and codes of the German credit file mean.
+
+The meanings are from the code table of Grömping (2019), "South German Credit Data: Correcting a
+Widely Used Data Set". The table that UCI publishes with the file is wrong in eight of the columns.
+"""
 
 # Each column in the file's order, with the meaning of its codes if it has any.
 GERMAN_COLUMNS: dict[str, dict[str, str]] = {
     "checking_account": {
-        "A11": "below 0 DM",
-        "A12": "0 to 200 DM",
-        "A13": "200 DM or more",
-        "A14": "no account",
+        "A11": "no account",
+        "A12": "below 0 DM",
+        "A13": "0 to 200 DM",
+        "A14": "200 DM or more, or salary for a year",
     },
     "duration_months": {},
     "credit_history": {
-        "A30": "no credits or all paid",
-        "A31": "all paid at this bank",
-        "A32": "paid so far",
-        "A33": "past delay",
-        "A34": "critical or other credits",
+        "A30": "past delay",
+        "A31": "critical or other credits",
+        "A32": "no credits or all paid",
+        "A33": "paid so far",
+        "A34": "all paid at this bank",
     },
     "purpose": {
-        "A40": "new car",
-        "A41": "used car",
-        "A42": "furniture or equipment",
-        "A43": "radio or television",
-        "A44": "appliances",
-        "A45": "repairs",
-        "A46": "education",
-        "A48": "retraining",
-        "A49": "business",
-        "A410": "other",
+        "A40": "other",
+        "A41": "new car",
+        "A42": "used car",
+        "A43": "furniture or equipment",
+        "A44": "radio or television",
+        "A45": "appliances",
+        "A46": "repairs",
+        "A48": "vacation",
+        "A49": "retraining",
+        "A410": "business",
     },
     "credit_amount": {},
     "savings": {
-        "A61": "below 100 DM",
-        "A62": "100 to 500 DM",
-        "A63": "500 to 1000 DM",
-        "A64": "1000 DM or more",
-        "A65": "unknown or no account",
+        "A61": "unknown or no account",
+        "A62": "below 100 DM",
+        "A63": "100 to 500 DM",
+        "A64": "500 to 1000 DM",
+        "A65": "1000 DM or more",
     },
     "employed_for": {
         "A71": "unemployed",
@@ -46,21 +50,21 @@ GERMAN_COLUMNS: dict[str, dict[str, str]] = {
     "installment_rate": {},
     "personal_status": {
         "A91": "male divorced or separated",
-        "A92": "female divorced, separated or married",
-        "A93": "male single",
-        "A94": "male married or widowed",
+        "A92": "female not single, or male single",
+        "A93": "male married or widowed",
+        "A94": "female single",
     },
     "other_debtors": {"A101": "none", "A102": "co-applicant", "A103": "guarantor"},
     "residence_years": {},
     "property": {
-        "A121": "real estate",
-        "A122": "building savings or life insurance",
-        "A123": "car or other",
-        "A124": "unknown or none",
+        "A121": "unknown or none",
+        "A122": "car or other",
+        "A123": "building savings or life insurance",
+        "A124": "real estate",
     },
     "age": {},
     "other_installment_plans": {"A141": "bank", "A142": "stores", "A143": "none"},
-    "housing": {"A151": "rent", "A152": "own", "A153": "free"},
+    "housing": {"A151": "free", "A152": "rent", "A153": "own"},
     "existing_credits": {},
     "job": {
         "A171": "unemployed or unskilled non-resident",
@@ -70,5 +74,5 @@ GERMAN_COLUMNS: dict[str, dict[str, str]] = {
     },
     "dependents": {},
     "telephone": {"A191": "no", "A192": "yes"},
-    "foreign_worker": {"A201": "yes", "A202": "no"},
+    "foreign_worker": {"A201": "no", "A202": "yes"},
 }

@@ -170,7 +170,7 @@ class SampledNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, BaseE
         if not self.__sklearn_is_fitted__():
             self._fit(X, batch, W, H)
             return self
-        check_row_order(X=X, batch=batch)
+        check_row_order(X=X, batch=batch, W=W)
         self._check_unchanged("partial_fit")
         _arguments.check_continuable(self, self._model.objective)
         history = History(1, 0)

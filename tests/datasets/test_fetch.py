@@ -28,7 +28,22 @@ def test_german_credit_has_every_code_spelt_out(offline):
     german = fetch_german_credit(**offline)
     assert (german.data.shape, german.target.sum()) == ((1000, 20), 300)
     assert german.data.notna().all(axis=None)
-    assert german.data.loc[0, ["age", "personal_status"]].tolist() == [67, "male single"]
+    assert german.data.loc[0, ["age", "personal_status"]].tolist() == [
+        67,
+        "male married or widowed",
+    ]
+
+
+def test_german_credit_has_the_corrected_meanings(offline):
+    X, is_bad = fetch_german_credit(**offline, return_X_y=True)
+    assert (X["foreign_worker"] == "yes").sum() == 37
+    # Under UCI's table these come out backwards: a critical history would be the safest.
+    for column, safest, riskiest in [
+        ("credit_history", "all paid at this bank", "past delay"),
+        ("checking_account", "200 DM or more, or salary for a year", "no account"),
+    ]:
+        risk = is_bad.groupby(X[column], observed=True).mean()
+        assert (risk.idxmin(), risk.idxmax()) == (safest, riskiest)
 
 
 def test_compas_has_propublicas_rows_and_no_outcome_among_its_features(offline):

@@ -2,6 +2,7 @@ from itertools import permutations, product
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy import stats
 
@@ -171,3 +172,26 @@ def test_p_values_never_fall_below_the_exact_ones_for_many_unlike_lists(method, 
     exact = np.array([masses[logs >= value - 1e-9].sum() for value in observed])
     assert (merged["p_value"] >= exact * (1 - 1e-9)).all()
     assert (merged["p_value"] <= exact * (1.5 if n_items < 100 else 1e4)).all()
+
+
+@pytest.mark.parametrize(
+    "container",
+    [pd.DataFrame, pl.DataFrame, np.transpose, lambda P: dict(enumerate(P.T.tolist()))],
+)
+@pytest.mark.parametrize(
+    "scores",
+    [
+        lambda P: P,
+        lambda P: P.round(1),
+        lambda P: 9 * P - 4,
+        lambda P: pd.DataFrame(P).rank(pct=True).to_numpy(),
+    ],
+)
+def test_scores_are_not_taken_for_names(container, scores):
+    with pytest.raises(ValueError, match=r"look like scores.*larger_is_better=True"):
+        aggregate_ranks(container(scores(np.random.default_rng(0).random((50, 3)))))
+
+
+def test_shared_masses_and_padded_integers_are_names():
+    assert aggregate_ranks([[301.14, 88.2, 95.5], [301.14, 95.5]])["item"][0] == 301.14
+    assert aggregate_ranks(pd.DataFrame({"a": [7, 3, 1], "b": [7, 9, np.nan]}))["item"][0] == 7

@@ -168,3 +168,30 @@ def test_bad_input_names_the_cause_and_is_left_unchanged(table):
     with pytest.raises(ValueError, match="k == 0"):
         make_ndcg_scorer("query", 0)
     pd.testing.assert_frame_equal(X, before)
+
+
+def test_columns_in_which_larger_is_better_equal_their_negatives():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.random((60, 3)), columns=list("abc")).mask(rng.random((60, 3)) < 0.1)
+    y, queries = rng.integers(3, size=60), np.arange(60) % 4
+    for larger, signs in ((True, -1), (["c", "a"], [-1, 1, -1]), (1, [1, -1, 1])):
+        expected = RankAggregator().fit_predict(X * signs)
+        np.testing.assert_array_equal(
+            RankAggregator(larger_is_better=larger).fit_predict(X), expected
+        )
+        expected = RankAggregator(query="q").fit_predict((X * signs).assign(q=queries), y)
+        found = RankAggregator(query="q", larger_is_better=larger).fit_predict(
+            X.assign(q=queries), y
+        )
+        np.testing.assert_array_equal(found, expected)
+    masked = np.ma.array(X.fillna(-5).to_numpy(), mask=X.isna().to_numpy())
+    np.testing.assert_array_equal(
+        *(RankAggregator().fit_predict(x) for x in (masked, X.to_numpy()))
+    )
+
+
+def test_negative_grades_are_irrelevant():
+    X, y = np.arange(6.0)[:, None], np.array([-2, 1, 0, 2, -1, 0])
+    model = RankAggregator().fit(X)
+    expected = (1 / np.log2(3) + 3 / np.log2(5)) / (3 + 1 / np.log2(3))
+    assert model.score(X, y) == pytest.approx(expected)

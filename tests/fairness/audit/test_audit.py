@@ -149,3 +149,19 @@ def test_an_identifier_as_the_protected_column_is_refused():
     model = SimpleNamespace(predict=lambda X: np.zeros(len(X)))
     with pytest.raises(ValueError, match="3,000 groups"):
         audit(model, X, np.arange(3000) % 2, "name")
+
+
+def test_a_near_copy_and_the_rest_of_a_one_hot_block_are_varied_too():
+    rng = np.random.default_rng(0)
+    sex, race = rng.choice(["f", "m"], 1000), rng.choice(["a", "b", "c"], 1000)
+    X = pd.get_dummies(pd.DataFrame({"race": race})).assign(sex=sex, gender=sex, x=rng.random(1000))
+    X.loc[0, "gender"] = "f" if sex[0] == "m" else "m"
+    for column, reads in (("sex", lambda X: X["gender"] == "m"), ("race_a", lambda X: X["race_c"])):
+        model = SimpleNamespace(
+            predict=lambda X, reads=reads: (reads(X) & (X["x"] > 0.3)).to_numpy()
+        )
+        report = audit(model, X, model.predict(X), column)
+        assert report.consistency[column] == pytest.approx((X["x"] <= 0.3).mean())
+        assert f"{report.copies.index[0]} repeats {column}" in repr(report)
+        alone = audit(model, X, model.predict(X), column, protect_copies=False)
+        assert alone.consistency[column] == 1 and alone.copies.empty

@@ -1,5 +1,6 @@
 """BuDRO on data as people hold it, and on bad input."""
 
+import copy
 import multiprocessing
 import pickle
 import sys
@@ -12,7 +13,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.kernel_approximation import Nystroem
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 from skrank import BuDROClassifier, FairProjector
 
@@ -251,3 +252,22 @@ def test_cuda_device_solves_in_the_namespace_of_cupy(monkeypatch):
     monkeypatch.delattr("skrank.fairness._transport.solvers.solve_exactly")  # The CPU's shortcut.
     X, y = messy()
     assert model(device="cuda", calibration="train").fit(X, y).score(X, y) > 0.8
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_a_copy_keeps_a_fitted_metric_of_the_users(duplicate):
+    X = np.random.default_rng(0).normal(size=(80, 3))
+    fitted = model(0, fair_metric=StandardScaler(), calibration=None).fit(X, X[:, 1] > 0)
+    twin = duplicate(fitted)
+    assert_array_equal(twin.fair_metric_.mean_, fitted.fair_metric_.mean_)
+    assert_array_equal(twin.predict_proba(X), fitted.predict_proba(X))
+    assert (twin.fair_metric_ is fitted.fair_metric_) == (duplicate is copy.copy)
+
+
+def test_many_strong_levels_are_split_in_sets_under_every_xgboost():
+    rng = np.random.default_rng(0)
+    level, is_good = rng.integers(500, size=12_000), rng.random(500) < 0.5
+    X = pd.DataFrame({"shop": [f"s{each}" for each in level], "noise": rng.normal(size=12_000)})
+    y = is_good[level] ^ (rng.random(12_000) < 0.05)
+    fitted = BuDROClassifier(n_estimators=10, learning_rate=0.3, calibration=None)
+    assert fitted.fit(X[:9000], y[:9000]).score(X[9000:], y[9000:]) > 0.92
