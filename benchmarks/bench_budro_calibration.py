@@ -40,8 +40,8 @@ def run():
             )
     yield Table(
         "Calibration of BuDRO's default probabilities",
-        "Twenty normal features, and y = 0.7·x0 + 0.4·x1 − 1.5 > 0, with or without logistic noise. "
-        "The slope is that of a logistic regression on the log-odds of 200,000 new rows: 1 is "
-        "calibrated, and less is overconfident.",
+        "Twenty normal features, and y = 0.7·x0 + 0.4·x1 − 1.5 > 0, with or without logistic "
+        "noise. The slope is that of a logistic regression on the log-odds of 200,000 new rows: 1 "
+        "is calibrated, and less is overconfident.",
         pd.DataFrame(rows).round(2),
     )
