@@ -16,10 +16,10 @@ PRODUCT = """
 """
 RATE = """
     import numpy as np
-    from skrank.fairness._transport import frontier, worst_case
+    from skrank.fairness._transport import hulls, worst_case
     points, wrong = np.array([[0.0], [1.0]]), np.array([[0.0, 1.0], [1.0, 0.0]])
     result = worst_case.worst_case_loss(points, wrong, np.array([0, 1]), None, [0])[0]
-    print(result, len(frontier._trace_hulls.stats.cache_hits))
+    print(result, len(hulls.trace_hulls.stats.cache_hits))
 """
 
 

@@ -1,6 +1,8 @@
 """The adversary's problem, and the plan that answers it."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +30,9 @@ class Problem:
         The adversary also stops once the total loss has risen by this much.
     class_weight : ndarray of shape (n_classes,), optional
         How each label's gain counts towards `max_gain`.
+    together : bool
+        Whether a row's mass moves as one, in its own mix of two labels. Any such mix of the two
+        losses must be convex in their difference. That is how squared error is posed.
     """
 
     points: np.ndarray
@@ -37,6 +42,18 @@ class Problem:
     budget: float
     max_gain: float = np.inf
     class_weight: np.ndarray | None = None
+    together: bool = False
+
+    @cached_property
+    def sources(self) -> np.ndarray:
+        """The mass of what moves as one: by row and label or, if `together`, by row and 0."""
+        return self.mass.sum(axis=1, keepdims=True) if self.together else self.mass
+
+    def mixes(self, row: np.ndarray, label: Any) -> np.ndarray:
+        """Return the share of each label in these sources."""
+        if self.together:
+            return self.mass[row] / self.sources[row]
+        return np.eye(self.mass.shape[1])[label]
 
     def counted(self, gain: np.ndarray, label: np.ndarray) -> np.ndarray:
         """Return the gains as they count towards `max_gain`."""
@@ -93,5 +110,19 @@ def plan_of_moves(
     used = np.flatnonzero(mass > 0)
     source, destination, label, mass = source[used], destination[used], label[used], mass[used]
     n_rows, n_classes = problem.mass.shape
-    arrivals = np.bincount(destination * n_classes + label, mass, n_rows * n_classes)
-    return Plan(source, destination, label, mass, arrivals.reshape(n_rows, n_classes), cost, price)
+    if problem.together:
+        parts = mass * problem.mixes(source, label).T
+        arrivals = np.column_stack([np.bincount(destination, part, n_rows) for part in parts])
+    else:
+        cells = destination * n_classes + label
+        arrivals = np.bincount(cells, mass, n_rows * n_classes).reshape(n_rows, n_classes)
+    return Plan(source, destination, label, mass, arrivals, cost, price)
+
+
+def as_mix(targets: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Write each target as a mix of the two `ends`.
+
+    The same mix of the squared errors at the ends is the target's own, plus a constant.
+    """
+    upper = (targets - ends[0]) / (ends[1] - ends[0])
+    return np.column_stack([1 - upper, upper])

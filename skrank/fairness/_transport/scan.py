@@ -26,21 +26,20 @@ class Scanner:
 
     A source is a row and a label with mass. Its score for a destination is the loss there less
     the price of the move. Up to a constant that is the inner product of
-    ``[2·price·point, -price, one-hot label]`` with ``[point, |point|², losses]``, so one matrix
+    ``[2·price·point, -price, mix of labels]`` with ``[point, |point|², losses]``, so one matrix
     product scores a block of sources.
     """
 
     def __init__(self, problem: Problem, xp: Any = np) -> None:
         self.problem, self.xp = problem, xp
-        self.row, self.label = np.nonzero(problem.mass)
-        self.mass = problem.mass[self.row, self.label]
+        self.row, self.label = np.nonzero(problem.sources)
+        self.mass = problem.sources[self.row, self.label]
         self.everyone = np.arange(len(self.row))
         self._n_dimensions = problem.points.shape[1]
         self._on_gpu = hasattr(xp, "asnumpy")
         points = xp.asarray(xp.asarray(problem.points), dtype=xp.float64)
         norms = xp.sum(points * points, axis=1, keepdims=True)
         self._rows = xp.concat([points, norms, xp.asarray(problem.loss)], axis=1)
-        self._labels = xp.eye(problem.loss.shape[1], dtype=xp.float64)
 
     def stay(self) -> Response:
         """Return the response in which nobody moves."""
@@ -67,7 +66,7 @@ class Scanner:
         for shard, block in self._blocks(sources):
             targets = self._rows[shard, :]
             own = xp.take(self._rows, xp.asarray(self.row[block]), axis=0)
-            label = xp.take(self._labels, xp.asarray(self.label[block]), axis=0)
+            label = xp.asarray(self.problem.mixes(self.row[block], self.label[block]))
             left = xp.concat(
                 [2 * price * own[:, :d], xp.full_like(own[:, :1], -price), label], axis=1
             )

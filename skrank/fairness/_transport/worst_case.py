@@ -7,7 +7,7 @@ import numpy as np
 from skrank._core.runs import equal_runs
 from skrank._core.threads import serial_blas
 from skrank.fairness._transport.frontier import find_frontiers
-from skrank.fairness._transport.problem import Problem
+from skrank.fairness._transport.problem import Problem, as_mix
 
 
 def worst_case_loss(
@@ -49,18 +49,59 @@ def worst_case_loss(
     >>> worst_case_loss(points, wrong, np.array([0, 1]), None, [0, 0.25, 2]).tolist()
     [0.0, 0.25, 1.0]
     """
-    n_rows = len(labels)
-    order = np.random.default_rng(0).permutation(n_rows)
-    points = np.asarray(points, dtype=np.float64)[order]
-    points -= points.mean(axis=0)
-    loss = np.asarray(loss, dtype=np.float64)[order]
+    loss = np.asarray(loss, dtype=np.float64)
     mass = np.zeros(loss.shape)
-    mass[np.arange(n_rows), np.asarray(labels)[order]] = (
-        1.0 if weights is None else np.asarray(weights)[order]
+    mass[np.arange(len(loss)), np.asarray(labels)] = 1.0 if weights is None else np.asarray(weights)
+    return _worst_case(points, loss, mass, budgets, shard_size, n_jobs, together=False)
+
+
+def worst_case_squared_error(
+    points: np.ndarray,
+    predictions: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray | None,
+    budgets: Sequence[float] | np.ndarray,
+    *,
+    shard_size: int | None = 10_000,
+    n_jobs: int | None = None,
+) -> np.ndarray:
+    """Do what `worst_case_loss` does, for the mean squared error of rows that keep their targets.
+
+    Examples
+    --------
+    >>> points, exact = np.array([[0.0], [1.0]]), np.array([3.0, 5.0])
+    >>> worst_case_squared_error(points, exact, exact, None, [0, 0.25, 2]).tolist()
+    [0.0, 1.0, 4.0]
+    """
+    predictions, targets = (np.asarray(each, dtype=np.float64) for each in (predictions, targets))
+    ends = np.array([targets.min(), targets.max()])
+    ends[1] += ends[0] == ends[1] and max(abs(ends[0]), 1)
+    mass = as_mix(targets, ends) * (1.0 if weights is None else np.asarray(weights)[:, None])
+    loss = np.square(predictions[:, None] - ends)
+    worst = _worst_case(points, loss, mass, budgets, shard_size, n_jobs, together=True)
+    return worst - np.average((targets - ends[0]) * (ends[1] - targets), weights=weights)
+
+
+def _worst_case(
+    points: np.ndarray,
+    loss: np.ndarray,
+    mass: np.ndarray,
+    budgets: Sequence[float] | np.ndarray,
+    shard_size: int | None,
+    n_jobs: int | None,
+    together: bool,
+) -> np.ndarray:
+    order = np.random.default_rng(0).permutation(len(loss))
+    points, loss, mass = (
+        np.asarray(points, np.float64)[order],
+        loss[order],
+        mass[order] / mass.sum(),
     )
-    mass /= mass.sum()
+    points -= points.mean(axis=0)
+    problem = Problem(
+        points, loss, mass, equal_runs(len(loss), shard_size), np.inf, together=together
+    )
     with serial_blas():
-        problem = Problem(points, loss, mass, equal_runs(n_rows, shard_size), np.inf)
         corners = find_frontiers(problem, n_jobs)
 
     paid = np.flatnonzero(corners.cost > 0)

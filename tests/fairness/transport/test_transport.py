@@ -4,14 +4,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from scipy.optimize import brentq, linprog
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 from skrank._core.runs import equal_runs
-from skrank.fairness._transport.problem import Problem
+from skrank.fairness._transport.problem import Problem, as_mix
 from skrank.fairness._transport.solvers import SOLVERS, Options
-from skrank.fairness._transport.worst_case import worst_case_loss
+from skrank.fairness._transport.worst_case import worst_case_loss, worst_case_squared_error
 
 
 @pytest.fixture(params=["numpy", "array_api_strict", "cupy"])
@@ -148,3 +149,53 @@ def test_worst_case_matches_linprog_at_every_budget():
         expected = [linprog_value(replace(whole, budget=budget)) for budget in budgets]
         found = worst_case_loss(problem.points, problem.loss, labels, weights, budgets)
         assert_allclose(found, expected, atol=1e-9)
+
+
+def regression_problem(seed):
+    """Also return the squared error of each row's target at each row's prediction."""
+    rng, base = np.random.default_rng(seed), awkward_problem(seed)
+    n_rows = len(base.points) * (5 if seed % 10 == 9 else 1)  # Past the kernel's chunks.
+    points = base.points if n_rows == len(base.points) else rng.normal(size=(n_rows, 2))
+    both = rng.normal(size=(2, n_rows)) if seed % 3 else rng.integers(-2, 3, (2, n_rows)) * 1.0
+    (predictions, targets), ends = both, np.array([both[1].min(), both[1].max() + 1])
+    mass = as_mix(targets, ends) * rng.integers(1, 4, (n_rows, 1))
+    shards = base.shards if n_rows == len(base.points) else [slice(0, n_rows)]
+    budget = rng.choice([0, 0.01, 0.1, 0.5, 100]) * mass.sum()
+    loss = np.square(predictions[:, None] - ends)
+    return Problem(points, loss, mass, shards, budget, together=True), predictions, targets
+
+
+def linprog_error(problem, predictions, targets):
+    n_rows = len(targets)
+    shard = np.searchsorted([s.stop for s in problem.shards], range(n_rows), "right")
+    source, destination = np.nonzero(shard[:, None] == shard)
+    return -linprog(
+        -np.square(predictions[destination] - targets[source]),
+        A_ub=[costs_of(problem)[source, destination]],
+        b_ub=[problem.budget],
+        A_eq=sparse.eye_array(n_rows, format="csc")[:, source],
+        b_eq=problem.mass.sum(axis=1),
+    ).fun
+
+
+def test_the_plan_for_squared_error_matches_linprog(xp):
+    for seed in range(40 if xp is np else 9):
+        problem, predictions, targets = regression_problem(seed)
+        plan = SOLVERS["dual"](problem, 0.0, Options(xp))
+        reached = plan.mass @ np.square(predictions[plan.destination] - targets[plan.source])
+        assert reached == pytest.approx(linprog_error(problem, predictions, targets), abs=1e-8)
+        assert plan.mass @ costs_of(problem)[plan.source, plan.destination] <= problem.budget + 1e-9
+        assert_allclose(np.bincount(plan.source, plan.mass), problem.mass.sum(axis=1))
+        unmoved = problem.mass.sum(axis=1) @ np.square(predictions - targets)
+        assert np.vdot(plan.arrivals - problem.mass, problem.loss) == pytest.approx(
+            reached - unmoved, abs=1e-8
+        )
+
+
+def test_the_worst_squared_error_matches_linprog():
+    for seed in (1, 2, 9):
+        problem, predictions, targets = regression_problem(seed)
+        weights = problem.mass.sum(axis=1)
+        problem = replace(problem, shards=[slice(0, len(weights))], budget=0.2 * weights.sum())
+        found = worst_case_squared_error(problem.points, predictions, targets, weights, [0.2])
+        assert_allclose(found * weights.sum(), linprog_error(problem, predictions, targets))
