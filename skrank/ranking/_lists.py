@@ -19,6 +19,8 @@ _TIE_TYPES = (set, frozenset, list)
 def name_lists(lists: Any, minimum: int) -> dict[str, Any]:
     """Return the lists of a collection, under the names that error messages use."""
     if isinstance(lists, pd.DataFrame):
+        if lists.size and all(x.kind == "f" for x in lists.dtypes) and lists.notna().all(axis=None):
+            raise _scores_error(f"list {lists.columns[0]!r}", lists.iloc[0, 0])
         # A DataFrame pads its shorter columns with missing values.
         pairs: Iterable = ((key, _unpadded(column)) for key, column in lists.items())
     elif isinstance(lists, Mapping):
@@ -185,12 +187,16 @@ def _refuse_scores(parsed: list[_Parsed], all_codes: list[np.ndarray]) -> None:
         others = np.concatenate([codes[:0], *(other for other in all_codes if other is not codes)])
         is_shared = np.isin(codes, others).mean() >= 0.5 and len(np.unique(codes)) == len(codes)
         if fractions and (not is_shared or all(0 <= item <= 1 for item in fractions)):
-            raise ValueError(
-                f"{each.name} holds numbers such as {fractions[0]:.4g}, which look like scores, "
-                "but a list holds the items' names, best first. To merge columns of scores, use "
-                "RankAggregator(larger_is_better=True).fit_predict(X). If the numbers are names, "
-                "convert them to strings."
-            )
+            raise _scores_error(each.name, fractions[0])
+
+
+def _scores_error(name: str, example: Any) -> ValueError:
+    return ValueError(
+        f"{name} holds numbers such as {float(example):.4g}, which look like scores or ranks, but "
+        "a list holds the items' names, best first. To merge columns of scores, use "
+        "RankAggregator(larger_is_better=True).fit_predict(X), or for ranks RankAggregator(). If "
+        "the numbers are names, convert them to strings."
+    )
 
 
 def _encode(lists: list[Any]) -> tuple[list[np.ndarray], np.ndarray]:

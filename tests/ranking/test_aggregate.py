@@ -192,6 +192,11 @@ def test_scores_are_not_taken_for_names(container, scores):
         aggregate_ranks(container(scores(np.random.default_rng(0).random((50, 3)))))
 
 
+def test_a_frame_of_ranks_is_not_taken_for_names():
+    with pytest.raises(ValueError, match="look like scores or ranks"):
+        aggregate_ranks(pd.DataFrame(np.random.default_rng(0).random((9, 3))).rank())
+
+
 def test_shared_masses_and_padded_integers_are_names():
     assert aggregate_ranks([[301.14, 88.2, 95.5], [301.14, 95.5]])["item"][0] == 301.14
     assert aggregate_ranks(pd.DataFrame({"a": [7, 3, 1], "b": [7, 9, np.nan]}))["item"][0] == 7

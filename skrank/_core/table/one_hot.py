@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -9,20 +10,22 @@ from scipy import sparse
 from skrank._core.table.typed import Table
 
 _OVERLAP = 0.15  # Of what independent columns would share: the allowance for typos.
-_EVIDENCE = 5  # Rows that the members would share if they were independent.
+_EVIDENCE, _STRONG_EVIDENCE = 5, 15  # Rows that the members would share if they were independent.
 _COMPLETE = 0.97
 _MOST_UNRELATED = 64
 
 
 def one_hot_blocks(
-    table: Table, weights: np.ndarray, seeds: Iterable[int] | None = None
+    table: Table, weights: np.ndarray, seeds: Iterable[int] | None = None, any_coding: bool = False
 ) -> list[np.ndarray]:
     """Return the positions of each block of columns of 0 and 1, or of those with a `seeds` column.
 
     No two columns of a block are set in one row, and that is no accident. Either they cover the
     rows, or their names or places say that they belong together, as when one level was dropped.
-    Pass a sample of a long table.
+    Pass a sample of a long table. With `any_coding`, a column of any two values is set where it
+    has the later one.
     """
+    table = _as_zeros_and_ones(table) if any_coding else table
     if seeds is not None and not (seeds := [j for j in seeds if _are_dummies(table, [j]).all()]):
         return []
     search = _Search(table, weights)
@@ -33,6 +36,21 @@ def one_hot_blocks(
             search.is_free[members] = False
             blocks.append(np.sort(search.positions[members]))
     return blocks
+
+
+def _as_zeros_and_ones(table: Table) -> Table:
+    if table.is_sparse:
+        return table
+    first = table[:64].matrix()
+    low, high = np.fmin.reduce(first), np.fmax.reduce(first)
+    new = {}
+    for position in np.flatnonzero(~((first > low) & (first < high)).any(axis=0)).tolist():
+        values = table.column(position)
+        found = np.unique(values[~np.isnan(values)])
+        if len(found) == 2:
+            new[position] = values == found[1]
+    kinds = tuple("number" if j in new else kind for j, kind in enumerate(table.schema.kinds))
+    return table.replaced(new, replace(table.schema, kinds=kinds))
 
 
 def _are_dummies(table: Table, positions: list[int] | None = None) -> np.ndarray:
@@ -78,10 +96,13 @@ class _Search:
         common = apart[np.argsort(-self.totals[apart], kind="stable")][:_MOST_UNRELATED]
         options.append((common[self.totals[common] >= _EVIDENCE].tolist(), _COMPLETE))
         for candidates, least in options:
-            members, covered, evidence = self._grow(seed, candidates)
+            # Allowing for typos could let in a near twin of a member, and so keep the member out.
+            grown = [self._grow(seed, candidates, overlap) for overlap in (0, _OVERLAP)]
+            members, covered, evidence = max(grown, key=lambda each: each[1])
             if len(members) > 1 and covered >= least and (evidence >= _EVIDENCE or covered == 1):
                 return members
-        return [seed]
+        members, _, evidence = self._grow(seed, run, 0)  # Such as "black" beside "hispanic".
+        return members if evidence >= _STRONG_EVIDENCE else [seed]
 
     def _stems(self, seed: int) -> list[str]:
         name = self.names[seed] if self.names else ""
@@ -99,14 +120,16 @@ class _Search:
                 place += step
         return run
 
-    def _grow(self, seed: int, candidates: list[int]) -> tuple[list[int], float, float]:
+    def _grow(
+        self, seed: int, candidates: list[int], overlap: float
+    ) -> tuple[list[int], float, float]:
         """Add candidates, commonest first; also return the share covered, and the evidence."""
         is_covered = np.zeros(len(self.weights), dtype=bool)
         members, covered, evidence, total = [], 0.0, 0.0, self.weights.sum()
         for place in [seed, *sorted(candidates, key=lambda place: -self.totals[place])]:
             rows = self._rows(place)
             shared, expected = self.weights[rows] @ is_covered[rows], self.totals[place] * covered
-            if shared <= _OVERLAP * expected:
+            if shared <= overlap * expected:
                 members.append(place)
                 is_covered[rows] = True
                 covered += (self.totals[place] - shared) / total

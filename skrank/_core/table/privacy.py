@@ -32,7 +32,7 @@ def forget_rare_levels(table: Table, weights: np.ndarray) -> Table:
         needed = _rows_needed(counts)
         is_kept = counts >= needed
         if not is_kept.all():
-            is_kept |= _repeats_are_people(rows, position, weights, needed)
+            is_kept |= _repeats_are_people(rows, position, weights, counts)
         is_kept[is_kept] = [not _EMAIL.search(str(name)) for name in names[is_kept]]
         if not is_kept.all():
             recode = float_codes(np.append(np.where(is_kept, np.cumsum(is_kept) - 1, -1), -1))
@@ -49,15 +49,19 @@ def _rows_needed(counts: np.ndarray) -> int:
 
 
 def _repeats_are_people(
-    table: Table, position: int, weights: np.ndarray, needed: int
+    table: Table, position: int, weights: np.ndarray, n_distinct: np.ndarray
 ) -> np.ndarray | bool:
     """Where the other columns have too few patterns to tell people apart, count every row."""
     counts = level_counts(table, position)
-    if len(counts) <= FEW_VALUES:  # It may be a table of frequencies.
-        counts = np.maximum(counts, level_counts(table, position, weights))
-    is_common = counts >= _rows_needed(counts)
+    is_few = len(counts) <= FEW_VALUES
+    if is_few and counts.max() == 1:  # It is a table of frequencies, if anything.
+        counts = level_counts(table, position, weights)
+    is_common = counts >= _rows_needed(counts) * (1 if is_few else 2)
     if not is_common.any():
         return False
     others = table.replaced({position: np.zeros(table.shape[0], np.float32)})
     shares = np.bincount(pd.factorize(hash_rows(others))[0], weights) / weights.sum()
-    return is_common & (1 / np.square(shares).sum() < 2 * min(needed, 5))
+    n_patterns = 1 / np.square(shares).sum()
+    # If the other columns vary, but never within a level, each level is one row over again.
+    are_repeats = not is_few and n_patterns > 1.2 and np.mean(n_distinct[is_common] == 1) > 0.9
+    return is_common & (n_patterns < 2 * min(_rows_needed(n_distinct), 5) and not are_repeats)

@@ -33,6 +33,7 @@ from skrank._core.table.containers import (
 from skrank._core.table.text import is_marker
 from skrank._core.table.typed import Positions, Schema, Table
 from skrank._core.table.values import (
+    MANY_ROWS,
     as_codes,
     as_numbers,
     changed_type,
@@ -43,8 +44,6 @@ from skrank._core.table.values import (
     with_distinct_values,
     words_among,
 )
-
-_MANY_ROWS = 10  # Fewer odd values than this may be strays.
 
 
 def validate_table(
@@ -171,24 +170,25 @@ def _read_column(values: Any, schema: Schema, position: int, label: Any) -> np.n
     values = with_distinct_values(values, label)
     numbers = as_numbers(values, kind, label, dict(schema.origins).get(position, 0))
     words = np.empty(0) if position in schema.wordy else words_among(values, numbers)
-    if len(words) >= max(_MANY_ROWS, len(values) / 2):
+    if len(words) >= max(MANY_ROWS, len(values) / 2):
         raise changed_type(label, kind, words[0])
     return numbers
 
 
 def refuse_other_coding(X: Any, table: Table, positions: Positions, role: str) -> None:
-    """Raise if these categories hold more unseen levels than rare ones would explain."""
+    """Raise if these columns hold more unseen levels, or words, than strays would explain."""
     for position in positions:
         levels, missing = table.schema.levels.get(position), np.isnan(table.column(position))
-        if levels is None or not missing.any():
+        if position in table.schema.wordy or not missing.any():
             continue
         values = np.asarray(raw_column(X, position)[missing], dtype=object)
         unseen = [value for value in values[~pd.isna(values)] if not is_marker(value)]
         n_seen = len(missing) - missing.sum()
-        if len(unseen) > min(n_seen, max(2 * _MANY_ROWS, n_seen / 10)):
+        before = "numbers" if levels is None else levels[:10].tolist()
+        if len(unseen) > min(n_seen, max(2 * MANY_ROWS, n_seen / 10)):
             raise ValueError(
                 f"The {role} {table.schema.name(position)!r} holds {unseen[0]!r}, but its levels "
-                f"in fit were {levels[:10].tolist()}. Write them alike, merge rare ones before "
+                f"in fit were {before}. Write them alike, merge rare ones before "
                 "fit, or give a missing value where the level is not known."
             )
 

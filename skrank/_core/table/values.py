@@ -12,6 +12,8 @@ from skrank._core.table.containers import Text
 from skrank._core.table.labels import positions_in
 from skrank._core.table.text import Kind, is_marker, kind_of_values, parse, spelling, unreadable
 
+MANY_ROWS = 10  # Fewer odd values than this may be strays.
+
 _NUMBERS = {"boolean", "decimal", "floating", "integer", "mixed-integer-float"}
 _MOMENTS = {"date", "datetime", "datetime64"}
 _DURATIONS = {"timedelta", "timedelta64"}
@@ -154,6 +156,21 @@ def factorize(values: Any, name: Any) -> tuple[np.ndarray, np.ndarray]:
     return recode[codes], found[order]
 
 
+def merge_spellings(codes: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give levels that differ only in case or spacing the code of the commonest of them.
+
+    That suits a protected attribute, and not a genotype such as "aa" beside "Aa".
+    """
+    if levels.dtype != object or not any(isinstance(level, str) for level in levels):
+        return codes, levels
+    usual: dict[Any, int] = {}
+    keys = list(map(spelling, levels))
+    for code in np.argsort(-np.bincount(codes + 1, minlength=len(levels) + 1)[1:], kind="stable"):
+        usual.setdefault(keys[code], code)
+    kept, recode = np.unique([usual[key] for key in keys], return_inverse=True)
+    return np.append(recode, -1)[codes], levels[kept]
+
+
 def as_codes(values: Any, levels: np.ndarray, name: Any) -> np.ndarray:
     """Return each row's position in `levels`, as a float: NaN if it is missing or unseen.
 
@@ -169,7 +186,7 @@ def as_codes(values: Any, levels: np.ndarray, name: Any) -> np.ndarray:
         for position, key in enumerate(map(spelling, levels)):
             known[key] = -1 if key in known else position
         positions[unseen] = [known.get(spelling(level), -1) for level in found[unseen]]
-        if positions.max() < 0:
+        if positions.max() < 0 and len(values) >= MANY_ROWS:
             _check_same_type(levels, found, name)
     return float_codes(np.append(positions, -1))[codes]
 

@@ -10,6 +10,7 @@ from skrank._core.runs import equal_runs
 from skrank._core.table.blocks import chosen_rows, sampling_chances
 from skrank._core.table.distinct_rows import hash_rows
 from skrank._core.table.one_hot import one_hot_blocks
+from skrank._core.table.text import is_marker
 from skrank._core.table.typed import Table
 from skrank.fairness._attributes.likeness import Rows, same_but_for_units, same_levels, same_order
 
@@ -47,8 +48,12 @@ def _copies_in(table: Table, named: list[int], weights: np.ndarray) -> dict[int,
     schema, is_category = table.schema, table.schema.is_category
     # Each source's position and values, and whether those are amounts.
     sources = [(j, table.matrix([j])[:, 0], len(schema.levels.get(j, ())) <= 2) for j in named]
-    for block in one_hot_blocks(table, weights, named):
-        source, ones = next(j for j in named if j in block), table.matrix(block) == 1
+    for block in one_hot_blocks(table, weights, named, any_coding=True):
+        source, values = next(j for j in named if j in block), table.matrix(block)
+        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+        ones = values == np.where((low == 0) | (low == high), 1, high)
+        if len(block) == 2 and ones.any(axis=1).mean() > 0.9:
+            continue  # One is the other's complement, and is found as a copy.
         agreement = float(np.average(ones.sum(axis=1) <= 1, weights=weights))
         found |= {j: Copy(j, source, ONE_HOT, agreement) for j in block.tolist()}
         sources.append((source, np.where(ones.any(axis=1), ones.argmax(axis=1), -1.0), False))
@@ -60,6 +65,8 @@ def _copies_in(table: Table, named: list[int], weights: np.ndarray) -> dict[int,
     rows = Rows(weights, ~pd.Index(hash_rows(table) if left else []).duplicated())
     for column in left:
         values = _finite(table.matrix([column])[:, 0])
+        markers = np.flatnonzero(list(map(is_marker, schema.levels.get(column, ()))))
+        values[np.isin(values, markers)] = np.nan
         for (source, own, is_amount), its_suspects in zip(sources, suspects, strict=True):
             if column in its_suspects:
                 relation = _relation(_finite(own), is_amount, values, is_category[column], rows)
@@ -81,7 +88,7 @@ def _relation(
             return "rescaled", agreement
         if agreement := same_order(source, values, rows):
             return "same order", agreement
-    return same_levels(source, values, is_category, rows)
+    return same_levels(source, values, rows)
 
 
 def _suspects(table: Table, source: np.ndarray) -> np.ndarray:
@@ -98,7 +105,8 @@ def _suspects(table: Table, source: np.ndarray) -> np.ndarray:
         missing = np.isnan(values)
         for each in (values, missing.astype(np.float32)) if missing.any() else (values,):
             near, far = (np.abs(each - np.roll(each, by, axis=0)) for by in (1, len(rows) // 2))
-            is_suspect[columns[run]] |= (near < far).sum(axis=0) > 2 * (near > far).sum(axis=0)
+            for a, b in ((near, far), (np.sign(near), np.sign(far))):  # For amounts, and for codes.
+                is_suspect[columns[run]] |= (a < b).sum(axis=0) > 2 * (a > b).sum(axis=0)
     return np.flatnonzero(is_suspect)
 
 

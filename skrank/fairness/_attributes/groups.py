@@ -20,7 +20,13 @@ from skrank._core.table.containers import (
 from skrank._core.table.labels import joint_codes
 from skrank._core.table.names import named_columns
 from skrank._core.table.text import Kind
-from skrank._core.table.values import as_numbers, column_kind, factorize, with_distinct_values
+from skrank._core.table.values import (
+    as_numbers,
+    column_kind,
+    factorize,
+    merge_spellings,
+    with_distinct_values,
+)
 
 MISSING = "<missing>"
 AUTO = "auto"
@@ -103,6 +109,7 @@ def group_by(name: Any, values: Any, cuts: Any = AUTO) -> Groups:
     is_auto = isinstance(cuts, str) and cuts == AUTO
     has_strays = kind != "category" and isinstance(values, pd.Categorical)
     codes, levels = factorize(as_numbers(values, kind, name) if has_strays else values, name)
+    codes, levels = merge_spellings(codes, levels)
     bins = {}
     if is_auto and kind != "category" and has_many_values(np.bincount(codes + 1)[1:]):
         amounts = as_numbers(values, kind, name).astype(np.float64)

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
-from skrank._core.table.bins import has_many_values
+from skrank._core.table.bins import FEW_VALUES, has_many_values
 
 _TYPOS = 0.075  # The share of rows that may disagree outright.
 _NOISE = 0.12  # How far the others may be off, as a share of the spread.
 _RANK_NOISE = 0.015  # Or of the rows, in rank. Bands of a tenth of the rows each are off by 0.025.
-_SPELLINGS = 4
+_SPELLINGS = 6
 
 
 class Rows(NamedTuple):
@@ -42,14 +42,13 @@ class _Prediction(NamedTuple):
         return self.gained >= 2 and self.errors <= allowed
 
 
-def same_levels(
-    source: np.ndarray, values: np.ndarray, is_category: bool, rows: Rows
-) -> tuple[str, float] | None:
+def same_levels(source: np.ndarray, values: np.ndarray, rows: Rows) -> tuple[str, float] | None:
     """Find a relabelling of `source`, a dummy for one of its levels, or finer spellings of it."""
     known = ~np.isnan(source)
     present = known & ~np.isnan(values)
-    # Missing values may be gaps, or may be how one level is written.
-    for mask in [present] if (present == known).all() else [present, known]:
+    # Missing values may be gaps, or how one level is written. And a code such as 9 may be a gap.
+    masks = [present] if (present == known).all() else [present, known]
+    for mask in (*masks, present & (values != _vaguest(source[present], values[present]))):
         own, other = (pd.factorize(x[mask], use_na_sentinel=False)[0] for x in (source, values))
         if min(own.max(initial=0), other.max(initial=0)) == 0:
             continue
@@ -61,9 +60,20 @@ def same_levels(
             return "dummy", 1 - forward.errors
         is_finer = np.count_nonzero(back.predicted >= 0) <= _SPELLINGS * (own.max() + 1)
         is_sure = back.errors <= 2 * _TYPOS * back.baseline and back.gained >= 10
-        if is_category and is_finer and is_sure:
+        if is_finer and is_sure:
             return "finer", 1 - back.errors
     return None
+
+
+def _vaguest(source: np.ndarray, values: np.ndarray) -> float:
+    """Return the value, of up to half the rows, that says least about the source; or NaN."""
+    (own, _), (other, found) = pd.factorize(source), pd.factorize(values)
+    if not 2 < len(found) <= FEW_VALUES:
+        return np.nan
+    counts = np.bincount(own * len(found) + other, minlength=(own.max() + 1) * len(found))
+    counts = counts.reshape(-1, len(found))
+    vaguest = (counts.sum(axis=0) - counts.max(axis=0)).argmax()
+    return found[vaguest] if counts[:, vaguest].sum() <= len(values) / 2 else np.nan
 
 
 def _predict(given: np.ndarray, wanted: np.ndarray, rows: Rows) -> _Prediction:

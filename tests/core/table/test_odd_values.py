@@ -1,7 +1,7 @@
 """A column keeps its information whatever its stray values, number types, offset or emptiness."""
 
 import io
-from datetime import date
+from datetime import date, time
 from decimal import Decimal
 from fractions import Fraction
 
@@ -35,7 +35,9 @@ def column(X, schema=None):
     return read_table(X, schema).matrix()[:, 0]
 
 
-@pytest.mark.parametrize("strays", [["?"], ["", " N/A", "-", "#DIV/0!"], ["refused"] * 250])
+@pytest.mark.parametrize(
+    "strays", [["?"], ["136A"], ["", " N/A", "-", "#DIV/0!"], ["refused"] * 250]
+)
 @pytest.mark.parametrize("written", WRITTEN)
 @pytest.mark.parametrize("name", CLEAN)
 def test_strays_are_missing_in_a_batch_and_in_one_row(name, written, strays):
@@ -69,8 +71,9 @@ def test_a_fold_without_the_stray_reads_the_same(name, dtype):
         [f"{code}.1" if code % 9 else f"V{code}" for code in CLEAN["ages"]],
         ["36 months", "60 months"] * 200,
         pd.Categorical(CLEAN["ages"]),
+        pd.Categorical(["<5", *CLEAN["amounts"].astype(str)]),
     ],
-    ids=["padded", "postcodes", "capped", "tickets", "diagnoses", "terms", "declared"],
+    ids=["padded", "postcodes", "capped", "tickets", "diagnoses", "terms", "declared", "remedy"],
 )
 def test_codes_stay_levels(values):
     assert read_table(pd.DataFrame({"x": values})).schema.kinds == ("category",)
@@ -81,6 +84,10 @@ def test_codes_stay_levels(values):
     [
         (["12.5kg", *CLEAN["reals"]], "12.5kg"),
         (["<5", *CLEAN["amounts"].astype(str)], "<5"),
+        (["90+", *np.tile(CLEAN["ages"], 9)], "90+"),
+        (["USD 1.50", *(f"USD {x / 100:.2f}" for x in CLEAN["amounts"])], "USD 1.50"),
+        (["5.1°C", *(f"{x / 100:.1f}°C" for x in CLEAN["amounts"])], "5.1°C"),
+        (["51 234", *(f"{x:,}".replace(",", " ") for x in CLEAN["amounts"])], "51 234"),
         (["1,5", *(str(x).replace(".", ",") for x in CLEAN["reals"])], "1,5"),
         (["1,234", *(f"{x // 30:,}" for x in CLEAN["amounts"])], "1,234"),
         (["$3.10", *(f"${x / 100:,.2f}" for x in CLEAN["amounts"])], "$3.10"),
@@ -104,6 +111,24 @@ def test_times_are_read_from_a_file_and_beside_strays():
     assert_array_equal(column(from_file), [86400, np.nan, 3600])
     objects = WRITTEN["objects"]([date(1970, 1, 2), "n/a", pd.Timestamp(0), date(9999, 12, 31)])
     assert_array_equal(column(objects), [86400, np.nan, 0, 253402214400])
+
+
+@pytest.mark.parametrize(
+    ("value", "seconds"),
+    [
+        (time(1, 2, 3), 3723),
+        ("01:02:03", 3723),
+        ("59:10.5", 3550.5),
+        (pd.Period("1970-02"), 31 * 86400),
+        ("1970-01-02 00:00:05 UTC", 86405),
+        ("1970/1/2", 86400),
+        ("Jan 02, 1970", 86400),
+        ("2 Jan 1970", 86400),
+    ],
+)
+def test_a_time_that_can_be_read_in_one_way_is_read(value, seconds):
+    for library in (pd, pl) if not isinstance(value, pd.Period) else (pd,):
+        assert_array_equal(column(library.DataFrame({"x": [value, None]})), [seconds, np.nan])
 
 
 STEPS = RNG.integers(100, size=N)

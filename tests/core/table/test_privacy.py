@@ -91,6 +91,14 @@ def test_a_real_category_is_kept_even_where_most_rows_are_equal(n_levels, others
     assert len(sk.FairProjector().fit(X)._schema.levels[len(others)]) == n_levels
 
 
+def test_weights_and_repeats_reveal_nobody_even_where_most_rows_are_equal():
+    X = staff(100)[0][["sex", "job"]].assign(who=IDENTIFIERS["unique"](100))
+    assert b"SECRET" not in pickle.dumps(sk.FairProjector("sex").fit(pd.concat([X] * 30)))
+    X["who"] = IDENTIFIERS["mostly blank"](100)
+    fitted = sk.FairProjector("sex").fit(X, sample_weight=np.where(np.arange(100) < 5, 30, 1))
+    assert b"SECRET" not in pickle.dumps(fitted)
+
+
 def test_a_table_of_frequencies_keeps_its_levels():
     X = pd.DataFrame({"town": ["a", "b", "c"]})
     fitted = sk.FairProjector().fit(X, sample_weight=[40, 50, 60])

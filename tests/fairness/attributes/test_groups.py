@@ -67,3 +67,9 @@ def test_a_mostly_zero_amount_still_gives_two_groups():
 @pytest.mark.parametrize(("y", "n_subgroups"), [(AGE, 10), (AGE / 7, 10), (AGE % 15 / 2, 15)])
 def test_subgroups_from_y_follow_the_same_rule(y, n_subgroups):
     assert RUVDebiaser(0).fit(np.column_stack([Y, SKILL]), y).n_subgroups_ == n_subgroups
+
+
+def test_a_group_in_another_case_is_the_same_group():
+    sex = np.where(AGE % 2, "M", "F").astype(object)
+    typed = np.where(np.arange(2000) < 3, [f" {each.lower()}" for each in sex], sex)
+    assert gaps(typed).rates.equals(gaps(sex).rates)

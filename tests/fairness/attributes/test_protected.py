@@ -39,7 +39,7 @@ def copies(X, protected, weights=None):
     ("protected", "expected"),
     [
         ("race", ["race_code", "is_b", "not_b"]),
-        ("is_b", ["race", "not_b"]),
+        ("is_b", ["race", "race_code", "not_b"]),
         ("age", ["log_age"]),
         ("score", ["rescaled", "near_score"]),
     ],
@@ -71,6 +71,10 @@ CODINGS = {
     "set or missing": ("sex", lambda X: np.where(X["sex"] == "F", 1, np.nan)),
     "mostly missing": ("sex", lambda X: X["sex"].where(NOISE[: len(X)] < 0.3)),
     "spellings": ("sex", lambda X: X["sex"].where(NOISE[: len(X)] < 0.6, X["sex"] + "ale")),
+    "unknown": ("sex", lambda X: X["sex"].where(NOISE[: len(X)] < 0.4, "Unknown")),
+    "declined": ("sex", lambda X: X["sex"].where(NOISE[: len(X)] < 0.7, "Rather not say")),
+    "gaps as 9": ("sex", lambda X: np.where(NOISE[: len(X)] < 0.15, 9, X["sex"] == "F")),
+    "titles": ("sex", lambda X: (X["sex"] == "F") + 2 * (NOISE[: len(X)] * 3).astype(int)),
     "dummy": ("race", lambda X: X["race"] == "black"),
     "codes": ("race", lambda X: X["race"].map({"white": 9, "black": 1, "asian": 5, "other": 2})),
     "birth year": ("age", lambda X: 2020 - X["age"] - (NOISE[: len(X)] < 0.5)),
@@ -106,13 +110,36 @@ def test_rare_dummies_identifiers_and_proxies_are_no_copies(n, protected):
 def test_the_rest_of_a_one_hot_block_is_protected(form, drop_first):
     X = pd.get_dummies(census(3000), drop_first=drop_first, dtype=float)
     X.loc[X["race_white"].idxmax(), "race_black"] = 1
-    X["pregnant"] = (X["sex_M"] == 0) & (NOISE[:3000] < 0.1)
     X = X.sample(frac=1, axis=1, random_state=0) if form == "shuffled" else X
+    X = X.assign(apart=NOISE[3000:6000], pregnant=(X["sex_M"] == 0) & (NOISE[:3000] < 0.1))
     given = {"array": X.to_numpy(float), "sparse": sparse.csr_array(X.to_numpy(float))}
     given = given.get(form, X.add_prefix("encoder__") if form == "prefixed" else X)
     for name in ("race_black", "sex_M"):
         found = FairProjector(X.columns.get_loc(name)).fit(given).protected_
         assert sorted(X.columns[found]) == sorted(X.filter(like=name[:4]))
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        lambda ones: ones.astype("category"),
+        lambda ones: ones.map({0: "No", 1: "Yes"}.get),
+        lambda ones: ones + 1,
+        lambda ones: (ones - ones.mean()) / ones.std(),
+    ],
+)
+def test_a_one_hot_block_is_found_in_any_coding(code):
+    X = census(2000)
+    ones = code(pd.get_dummies(X.pop("race"), prefix="race", dtype=int))
+    assert copies(X.join(ones), "race_black") == ["race_asian", "race_other", "race_white"]
+
+
+def test_neighbours_that_never_meet_are_a_block_whatever_their_names():
+    X = census(3000)
+    ones = pd.get_dummies(X.pop("race"), dtype=int)
+    assert copies(X.join(ones[["black", "asian"]]), "black") == ["asian"]
+    spouses = ones.add_prefix("his").apply(with_typos, share=0.02)[["hiswhite"]]
+    assert {"white", "asian", "other"} <= set(copies(X.join([ones, spouses]), "black"))
 
 
 def test_the_column_behind_a_protected_dummy_is_protected():

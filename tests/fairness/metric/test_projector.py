@@ -125,7 +125,7 @@ def test_identifier_column_is_neither_encoded_nor_stored():
 
 
 def test_many_levels_share_columns_and_mostly_stay_apart():
-    X = pd.DataFrame({"zip": [f"z{i}" for i in range(500)] * 6})
+    X = pd.DataFrame({"zip": [f"z{i}" for i in range(500)] * 10})
     points = FairProjector().fit_transform(X)[:500]
     assert points.shape[1] == 96
     assert np.mean(pdist(points, "sqeuclidean") >= 2) > 0.98
