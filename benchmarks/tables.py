@@ -1,9 +1,9 @@
-"""The tables of Vargo's thesis, prepared as it prepares them. Each function returns X and y."""
+"""Real tables, as X and y. Those of Vargo's thesis are prepared as it prepares them."""
 
 import pandas as pd
 from sklearn.model_selection import ShuffleSplit
 
-from benchmarks import harness  # noqa: F401  (It points SKRANK_DATA at the real data.)
+from benchmarks.harness import DATA
 from skrank.datasets import fetch_adult, fetch_compas, fetch_german_credit
 
 
@@ -38,6 +38,31 @@ def compas(*, extras=False):
         return X, y
     subgroups = frame["r_charge_degree"].astype(object).where(y == 1, "no new charge")
     return X, y, subgroups, frame["decile_score"]
+
+
+def gss():
+    """19,806 answers to the General Social Survey; y is income in 1986 dollars."""
+    return _raw("gss_wages.csv.gz", "realrinc")
+
+
+def ames():
+    """2,930 house sales in Ames, Iowa (De Cock, 2011)."""
+    return _raw("ames.csv.gz", "Sale_Price")
+
+
+def hmda():
+    """2,380 mortgage applications in Boston (Munnell et al., 1996)."""
+    return _raw("hmda.csv", "deny")
+
+
+def _raw(name, target):
+    frame = with_categories(pd.read_csv(DATA / name))
+    return frame.drop(columns=target), frame[target]
+
+
+def with_categories(frame):
+    """Text as categories, which the peers need."""
+    return frame.astype(dict.fromkeys(frame.select_dtypes(exclude=["number", "bool"]), "category"))
 
 
 def encoded(X):

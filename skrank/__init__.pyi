@@ -7,6 +7,7 @@ from . import selection as selection
 from . import tl as tl
 from .decomposition import SampledNMF as SampledNMF
 from .fairness import BuDROClassifier as BuDROClassifier
+from .fairness import BuDRORegressor as BuDRORegressor
 from .fairness import FairProjector as FairProjector
 from .fairness import ReweighingSampler as ReweighingSampler
 from .fairness import RUVDebiaser as RUVDebiaser

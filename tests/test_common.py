@@ -30,7 +30,10 @@ pytestmark = pytest.mark.filterwarnings("ignore:RUVDebiaser has nothing to remov
 
 CHECKED = [
     sk.BuDROClassifier(),
-    sk.BuDROClassifier(0),
+    # With one of two columns hidden, only deep trees reach the training accuracy that is checked.
+    sk.BuDROClassifier(0, max_depth=6),
+    sk.BuDRORegressor(),
+    sk.BuDRORegressor(0, n_estimators=30),
     sk.ConsensusSelector(sk.RankCorrSelector()),
     sk.FairProjector(),
     sk.FairProjector(0),
@@ -62,6 +65,7 @@ IN_USE = {
         "max_depth",
         [2, 3],
     ),
+    "BuDRORegressor": (sk.BuDRORegressor(0, n_estimators=15), "max_depth", [2, 3]),
     "ConsensusSelector": (
         sk.ConsensusSelector(sk.RankCorrSelector(3), cv=2, random_state=0),
         "n_features_to_select",
@@ -152,7 +156,7 @@ def test_the_form_of_the_input_changes_nothing_and_is_not_changed(name, seed):
         assert_array_equal(*(A.toarray() if sparse.issparse(A) else A for A in (given, before)))
 
 
-@pytest.mark.parametrize("name", sorted(set(IN_USE) - {"RankAggregator"}))  # Its y is an amount.
+@pytest.mark.parametrize("name", sorted(set(IN_USE) - {"BuDRORegressor", "RankAggregator"}))
 def test_the_names_of_labels_change_nothing(name):
     X, y = table()
     estimator = IN_USE[name][0]
@@ -166,11 +170,11 @@ def test_the_names_of_labels_change_nothing(name):
 @pytest.mark.parametrize("name", [name for name in IN_USE if hasattr(IN_USE[name][0], "n_jobs")])
 def test_threads_change_nothing_when_many_blocks_finish_out_of_order(name, values, monkeypatch):
     rng = np.random.default_rng(0)
-    shape = (3000, 8) if name == "BuDROClassifier" else (9000, 1500)  # Many shards, or blocks.
+    shape = (3000, 8) if name.startswith("BuDRO") else (9000, 1500)  # Many shards, or blocks.
     y = rng.integers(3, size=shape[0])
     X = rng.poisson(rng.gamma(2, 1, (3, shape[1]))[y]).astype(np.float32)
     X *= rng.random(shape, np.float32) if values == "reals" else 1
-    X = X if name == "BuDROClassifier" else sparse.csr_array(X)
+    X = X if name.startswith("BuDRO") else sparse.csr_array(X)
     estimator = clone(IN_USE[name][0])
     quick = {"max_iter": 4, "shard_size": 64, "plan_rate": 1, "n_estimators": 3, "init": "random"}
     estimator.set_params(**{key: quick[key] for key in quick.keys() & estimator.get_params()})
@@ -212,7 +216,7 @@ def test_runs_in_a_parallel_search_and_survives_pickling(name):
     grid = {f"{name.lower()}__{parameter}": values}
     model = make_pipeline(*with_classifier(estimator))
     search = GridSearchCV(model, grid, cv=2, n_jobs=2, error_score="raise").fit(X, y)
-    assert search.best_score_ > 0.8
+    assert search.best_score_ > (0.6 if name == "BuDRORegressor" else 0.8)
     assert_array_equal(pickle.loads(pickle.dumps(search)).predict(X), search.predict(X))
 
 
@@ -234,7 +238,7 @@ def test_columns_other_than_those_of_fit_are_refused(name):
     X, y = table()
     X = FORMS["pandas"](X)
     fitted = clone(IN_USE[name][0]).fit(X, y)
-    for other in (X.iloc[:, 1:], X.rename(columns={"x3": "z"})):
+    for other in (X.iloc[:, :-1], X.rename(columns={"x3": "z"})):
         with pytest.raises(ValueError, match="feature names"):
             output(fitted, other)
 

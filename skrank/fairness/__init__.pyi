@@ -1,6 +1,7 @@
 from ._audit import audit as audit
 from ._audit.report import AuditReport as AuditReport
 from ._boosting.classifier import BuDROClassifier as BuDROClassifier
+from ._boosting.regressor import BuDRORegressor as BuDRORegressor
 from ._measures.consistency import consistency_score as consistency_score
 from ._measures.gaps import GroupGaps as GroupGaps
 from ._measures.gaps import group_gaps as group_gaps

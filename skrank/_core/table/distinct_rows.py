@@ -20,9 +20,13 @@ class DistinctRows:
     first: np.ndarray
 
 
-def merge_rows(table: Table, seed: int = 0, by: Table | None = None) -> DistinctRows:
-    """Merge the rows that are equal in `table`, or in `by`, and shuffle them by a seeded hash."""
+def merge_rows(
+    table: Table, seed: int = 0, by: Table | None = None, key: np.ndarray | None = None
+) -> DistinctRows:
+    """Merge rows equal in `table`, or in `by`, and in any `key`. Shuffle them by a hash."""
     hashes = hash_rows(by or table, seed)
+    if key is not None:
+        hashes += _scramble(key, np.array([2 * seed + 1], np.uint64))
     _, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
     return DistinctRows(table[first], inverse, first)
 

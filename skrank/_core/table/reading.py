@@ -58,6 +58,24 @@ def validate_table(
     return _read(X, schema, check_finite)
 
 
+def validate_without(estimator: Any, X: Any, schema: Schema, unneeded: Positions) -> Table:
+    """Read X after fit, but not its `unneeded` columns, which a DataFrame may also lack."""
+    names, schema = column_names(X), schema.without(unneeded)
+    if names and schema.names and len(names) < len(schema.names):
+        present = [j for j, name in enumerate(schema.names) if name in names or j not in unneeded]
+        if names == tuple(schema.names[j] for j in present):
+            raw = dict(
+                zip(present, frame_columns(_check_container(X, estimator)) or (), strict=True)
+            )
+            blank = np.empty(X.shape[0], bool)
+            columns = [
+                _read_column(raw.get(j, blank), schema, j, x) for j, x in enumerate(schema.names)
+            ]
+            refuse_infinity(table := Table(schema, columns))
+            return table
+    return validate_table(estimator, X, schema)
+
+
 def read_table(X: Any, schema: Schema | None = None) -> Table:
     """Read X where there is no estimator to check its column names against."""
     X = _check_container(X, None)

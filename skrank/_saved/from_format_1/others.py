@@ -9,7 +9,8 @@ import pandas as pd
 
 def _share_schema(state: dict[str, Any]) -> None:
     if "_trees" in state:
-        state["_schema"] = state["_trees"].view.schema
+        state |= {"_schema": state["_trees"].view.schema, "max_depth_": state["max_depth"]}
+        state |= {"_curve": None, "small_groups_": [], "bins_": {}}
 
 
 def _record_no_bins(state: dict[str, Any]) -> None:

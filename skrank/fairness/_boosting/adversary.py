@@ -1,27 +1,25 @@
 """The adversary, as it plays from round to round."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from skrank._core.runs import equal_runs
-from skrank.fairness._boosting.loss import LogLoss
+from skrank.fairness._boosting.loss import Loss
 from skrank.fairness._transport.problem import Plan, Problem
 from skrank.fairness._transport.solvers import SOLVERS, Options
 
 AUTO_BUDGET = 0.025  # Of the mean cost between two rows.
-# The gain is capped at a share of the model's lead over a constant prediction, and at a share of
-# the loss that is left. The second share is interpolated: (learning rates, shares at those rates).
-_OF_ADVANTAGE = 0.3
-_OF_LOSS = ((0.04, 0.3), (0.2, 0.1))
+AUTO_GAIN_CAP = 0.15
 
 
 @dataclass(frozen=True)
 class Rules:
     """What the adversary may do. `epsilon` is the budget per unit of mass.
 
-    `gain_cap` scales the usual cap on its gain, and None is no cap.
+    `gain_cap` limits its gain to a share of the loss, or of the model's lead over a constant
+    prediction if that is less. None is no cap.
     """
 
     epsilon: float
@@ -33,7 +31,7 @@ class Rules:
 
 
 class Turn(NamedTuple):
-    """One round's plan: its class-balanced gain and its cost, per unit of mass, and its price."""
+    """One round's plan: its gain and its cost, per unit of mass, and its price."""
 
     gain: float
     cost: float
@@ -48,9 +46,8 @@ class Adversary:
     """
 
     def __init__(
-        self, points: np.ndarray, mass: np.ndarray, loss: LogLoss, rules: Rules, pace: float
+        self, points: np.ndarray, mass: np.ndarray, loss: Loss, rules: Rules, seed: int
     ) -> None:
-        """`pace` is the learning rate of the trees."""
         self.points, self.mass, self.rules = points, mass, rules
         self.arrivals = mass.copy()
         self.plans: dict[int, Plan] = {}  # The latest of each group, by its first row.
@@ -58,11 +55,12 @@ class Adversary:
         self._rate = 1 - (1 - rules.plan_rate) ** len(self._groups)
         self._class_weight = loss.label_weights(mass)
         self._of_constant = loss.of_constant(mass)
-        self._of_loss = np.interp(pace, *_OF_LOSS)
+        self._together = loss.together
+        self._options = replace(rules.options, rng=np.random.default_rng(seed))
         self._last = Turn(0.0, 0.0, 0.0)
 
     def move(self, step: int, loss: np.ndarray, mean_loss: float) -> Turn:
-        """Answer a model with this `loss` per row and label, and this class-balanced mean of it."""
+        """Answer a model with this `loss` per row and label, and this mean of it."""
         shards = self._groups[step % len(self._groups)]
         rows = slice(shards[0].start, shards[-1].stop)
         mass, rules = self.mass[rows], self.rules
@@ -74,9 +72,10 @@ class Adversary:
             [slice(shard.start - rows.start, shard.stop - rows.start) for shard in shards],
             rules.epsilon * total,
             self._max_gain(mean_loss) * balanced_total,
-            self._class_weight,
+            None if self._together else self._class_weight,
+            self._together,
         )
-        plan = SOLVERS[rules.solver](problem, self._last.price, rules.options)
+        plan = SOLVERS[rules.solver](problem, self._last.price, self._options)
         self.plans[rows.start] = plan
         self.arrivals[rows] += self._rate * (plan.arrivals - self.arrivals[rows])
         gain = (((plan.arrivals - mass) * loss[rows]) @ self._class_weight).sum()
@@ -87,8 +86,7 @@ class Adversary:
         """Where moves are cheap, any budget lets the adversary erase the signal. This does not."""
         if self.rules.gain_cap is None:
             return np.inf
-        advantage = max(self._of_constant - mean_loss, 0.0)
-        return self.rules.gain_cap * min(_OF_ADVANTAGE * advantage, self._of_loss * mean_loss)
+        return self.rules.gain_cap * max(min(self._of_constant - mean_loss, mean_loss), 0.0)
 
 
 def _period(plan_rate: float) -> int:

@@ -1,40 +1,22 @@
 """BuDROClassifier: gradient-boosted trees that give similar people similar outcomes."""
 
-from copy import deepcopy
-from typing import Any, Self
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import check_random_state
+from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from skrank._core.checks import check_row_order
-from skrank._core.table.distinct_rows import merge_rows
-from skrank._core.table.labels import positions_in, read_classes
-from skrank._core.table.privacy import forget_rare_levels
-from skrank._core.table.reading import read_weighted, validate_table
-from skrank._core.table.typed import Table
-from skrank._core.threads import serial_blas
-from skrank._saved.state import Saved
-from skrank.fairness._attributes.protected import ShowsReading, protected_for
-from skrank.fairness._boosting.adversary import automatic_epsilon
-from skrank.fairness._boosting.calibration import class_prior, fit_calibration
-from skrank.fairness._boosting.fair_space import fit_fair_space
-from skrank.fairness._boosting.folds import hold_out
-from skrank.fairness._boosting.limits import check_mass, check_time
-from skrank.fairness._boosting.loss import LOG_LOSS
-from skrank.fairness._boosting.mass import mass_by_class, reweighed
-from skrank.fairness._boosting.moves import input_moves
-from skrank.fairness._boosting.parameters import check_parameters
-from skrank.fairness._boosting.recipe import make_recipe
-from skrank.fairness._boosting.rounds import Sample
-from skrank.fairness._boosting.trees import Trees, finish
-from skrank.fairness._boosting.tuning import tune_and_boost
-from skrank.fairness._boosting.view import View, float32_rescaling, is_wide_and_sparse
-from skrank.fairness._metric.projector import FairProjector, check_dense_size
+from skrank._core.checks import check_choice, check_number, check_row_order
+from skrank.fairness._boosting.base import BuDRO
+from skrank.fairness._boosting.log_loss import likeliest, probabilities
+from skrank.fairness._boosting.rates import Comparison
+from skrank.fairness._boosting.targets import Classes
+
+CONSTRAINTS = ("equalized_odds", "equal_opportunity", "demographic_parity")
 
 
-class BuDROClassifier(ShowsReading, ClassifierMixin, Saved, BaseEstimator):
+class BuDROClassifier(ClassifierMixin, BuDRO):
     """XGBoost, trained so that people who are close in a fair metric get similar outcomes.
 
     Before each round an adversary moves training rows onto other training rows, keeping their
@@ -46,10 +28,25 @@ class BuDROClassifier(ShowsReading, ClassifierMixin, Saved, BaseEstimator):
     protected : column, list of columns or callable, default=None
         By name or position; binary, many-valued or continuous. Copies of them are protected too.
         With None, this is plain robust boosting.
+    max_gap : float, default=None
+        A limit on the difference in rates between any two groups of each protected column. More
+        trees correct the model until held-out rows meet it, with room for noise.
+    constraint : {"equalized_odds", "equal_opportunity", "demographic_parity"}
+        Which rates `max_gap` compares: each class's recall (the default), the positive class's
+        alone, or how often each class is predicted.
+    min_impact_ratio : float, default=None
+        A floor on the ratio between two groups' shares of positive predictions, such as 0.8.
+    pos_label : label, default=None
+        The positive class: the outcome that people want. By default the last in `classes_`.
+    bins : dict, default=None
+        Cut points that make groups of protected columns, as for :func:`group_gaps`.
     epsilon : "auto" or float, default="auto"
         The adversary's budget: the mean squared fair distance that rows may move. "auto" is 0.025
-        of the mean between two rows, and also caps the loss that the adversary may add, so that
-        it cannot erase the signal. A number has no such guard.
+        of the mean between two rows.
+    gain_cap : "auto", float or None, default="auto"
+        The most that the adversary may add to the loss, so that it cannot erase the signal: a
+        share of that loss, or of the model's lead over a constant if that is less. "auto" is 0.15
+        if `epsilon` is "auto" too, and otherwise no cap.
     fair_metric : transformer, default=None
         Euclidean distance between its outputs is the fair distance. None is a
         :class:`FairProjector`; one that names no protected columns takes this model's.
@@ -73,10 +70,11 @@ class BuDROClassifier(ShowsReading, ClassifierMixin, Saved, BaseEstimator):
     class_weight : None, "balanced" or dict, default=None
         The class shares that `predict_proba` and `predict` assume: the training data's, equal
         ones, or the training data's times these weights. The trees are the same in each case.
-    calibration : {"auto", "cv", "train", None}, default="auto"
+    calibration : {"auto", "cv", "train", None} or float, default="auto"
         The margins that probabilities are fitted to. "cv" takes held-out ones from up to four
-        more fits. "auto" does so too, unless the table can spare enough rows to set aside.
-        "train" takes those that the trees were fitted to, which is quick and overconfident.
+        more fits, and a number sets that share of the rows aside. "auto" sets rows aside if the
+        table can spare them. "train" takes those that the trees were fitted to, which is quick
+        and overconfident. A limit on gaps always uses "cv".
     early_stopping : bool, default=False
         Whether to stop on the balanced log loss of `X_val`, or of an internal split without it.
     validation_fraction : float, default=0.1
@@ -89,11 +87,10 @@ class BuDROClassifier(ShowsReading, ClassifierMixin, Saved, BaseEstimator):
         Draws the shards, splits and subsamples. None is 0, as in XGBoost.
     n_estimators : int, default=100
         Boosting rounds.
-    learning_rate : "auto" or float, default="auto"
-        "auto" is 0.04, or up to 0.3 where a pilot run of plain boosting shows that this would
-        underfit. If `epsilon` is "auto" too, a model that falls short of the pilot's balanced
-        accuracy is fitted again, at 0.3 and against a weaker adversary.
-    max_depth, min_child_weight, subsample, colsample_bytree, reg_lambda, reg_alpha : number
+    learning_rate, max_depth : "auto" or number, default="auto"
+        "auto" takes the least depth, and then the lowest rate, that comes close to the best
+        held-out loss in a pilot run of plain boosting.
+    min_child_weight, subsample, colsample_bytree, reg_lambda, reg_alpha : number
         As in XGBoost, with the same defaults.
     monotone_constraints : dict or sequence of -1, 0 and 1, default=None
         Columns in which the probability of ``classes_[1]`` may only fall or only rise.
@@ -115,15 +112,25 @@ class BuDROClassifier(ShowsReading, ClassifierMixin, Saved, BaseEstimator):
         How each column is read: "number", "time", "category" or "unused".
     fair_metric_ : transformer
         The fitted metric. Only a FairProjector is pickled, since others may hold training rows.
-    epsilon_, price_ : float
-        The budget, and the last round's price: the loss that a unit more of it would gain.
+    epsilon_, gain_cap_, learning_rate_, max_depth_, calibration_
+        What was used. Given as parameters, they make the same model again.
+    price_ : float
+        The last round's price: the loss that a unit more of budget would gain.
+    gap_, gap_error_, impact_ratio_, impact_ratio_error_ : float
+        With a limit, what held-out rows reached, and its standard error.
+    gap_curve_ : DataFrame
+        The same, with the ``score``, for ever tighter limits. :class:`TradeoffDisplay` draws it.
+    small_groups_ : list of str
+        The groups with too few rows to judge the limit.
+    bins_ : dict
+        The cut points of each protected column that was cut into groups.
     history_ : dict of ndarray
         Per round: the balanced log ``loss`` that it starts from, the ``robust_loss`` after the
         adversary's moves, their mean ``cost``, the ``price``, and any ``validation_loss``.
     transport_plan_ : sparse array of shape (n_samples, n_samples)
         The last plan. Entry (i, j) is how much of training row i's weight was moved onto row j.
-    n_estimators_, learning_rate_ : int, float
-        The number of rounds kept, and the rate used.
+    n_estimators_ : int
+        The number of rounds kept, before any that limit gaps.
     feature_importances_ : ndarray of shape (n_features,)
         Mean gain per split, as shares.
     n_features_in_ : int
@@ -145,7 +152,13 @@ class BuDROClassifier(ShowsReading, ClassifierMixin, Saved, BaseEstimator):
         self,
         protected: Any = None,
         *,
+        max_gap: float | None = None,
+        constraint: str = "equalized_odds",
+        min_impact_ratio: float | None = None,
+        pos_label: Any = None,
+        bins: Any = None,
         epsilon: float | str = "auto",
+        gain_cap: float | str | None = "auto",
         fair_metric: Any = None,
         solver: str = "dual",
         shard_size: int | None = 1024,
@@ -155,7 +168,7 @@ class BuDROClassifier(ShowsReading, ClassifierMixin, Saved, BaseEstimator):
         split_on_protected: bool = False,
         protect_copies: bool = True,
         class_weight: Any = None,
-        calibration: str | None = "auto",
+        calibration: str | float | None = "auto",
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 10,
@@ -163,7 +176,7 @@ class BuDROClassifier(ShowsReading, ClassifierMixin, Saved, BaseEstimator):
         random_state: Any = None,
         n_estimators: int = 100,
         learning_rate: float | str = "auto",
-        max_depth: int = 6,
+        max_depth: int | str = "auto",
         min_child_weight: float = 1,
         subsample: float = 1.0,
         colsample_bytree: float = 1.0,
@@ -175,7 +188,13 @@ class BuDROClassifier(ShowsReading, ClassifierMixin, Saved, BaseEstimator):
         verbose: bool = False,
     ) -> None:
         self.protected = protected
+        self.max_gap = max_gap
+        self.constraint = constraint
+        self.min_impact_ratio = min_impact_ratio
+        self.pos_label = pos_label
+        self.bins = bins
         self.epsilon = epsilon
+        self.gain_cap = gain_cap
         self.fair_metric = fair_metric
         self.solver = solver
         self.shard_size = shard_size
@@ -204,190 +223,66 @@ class BuDROClassifier(ShowsReading, ClassifierMixin, Saved, BaseEstimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, X_val: Any = None, y_val: Any = None
-    ) -> Self:
-        """Train the trees against the adversary, and calibrate them.
-
-        Parameters
-        ----------
-        X : DataFrame, array or sparse matrix of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
-            Labels of any one type.
-        sample_weight : array-like of shape (n_samples,), default=None
-            The mass of each row. An integer weight is the same as repeating the row.
-        X_val, y_val : default=None
-            Rows whose loss is recorded each round, and on which `early_stopping` stops.
-        """
-        check_parameters(self)
-        check_row_order(X=X, y=y, sample_weight=sample_weight)
-        check_row_order(X_val=X_val, y_val=y_val)
-        X, table, weights, kept = read_weighted(self, X, sample_weight)
-        classes, labels = _read_labels(y, len(weights), kept)
-        check_mass(self, weights[kept], len(classes))
-        seed = int(check_random_state(self.random_state or 0).randint(2**31 - 1))
-        rng = np.random.default_rng(seed)
-
-        known = forget_rare_levels(table, weights[kept])
-        # Another metric reads X itself, and may tell rows apart by what the trees do not see.
-        is_ours = self.fair_metric is None or type(self.fair_metric) is FairProjector
-        rows = merge_rows(known, seed, by=known if is_ours else table)
-        mass, order = mass_by_class(rows.inverse, labels, weights[kept])
-        protected = protected_for(self, X, rows.table, mass.sum(axis=1))
-        prior = class_prior(self.class_weight, classes[order], mass.sum(axis=0))
-        if self.reweigh:
-            mass = reweighed(mass, rows.table, protected.named, self.reweigh)
-        view = self._view(rows.table, protected.all)
-        validation = self._read_validation(X_val, y_val, view, classes[order])
-        check_time(self, *rows.table.shape)
-
-        with serial_blas():
-            metric, points = fit_fair_space(
-                self, X, classes[labels], weights[kept], rows, protected
-            )
-            check_time(self, *points.shape)
-            train = Sample(view.features(rows.table), mass, points)
-            epsilon = automatic_epsilon(points, mass) if self.epsilon == "auto" else self.epsilon
-            recipe = make_recipe(self, view, len(mass), order, float(epsilon), rng)
-            if self.early_stopping and validation is None:
-                mass, validation = hold_out(train, self.validation_fraction, rng)
-                train = train.with_mass(mass)
-            choose_rate = self.learning_rate == "auto"
-            tuned = tune_and_boost(train, recipe, validation, choose_rate, self.calibration, rng)
-            slope, offsets = 1.0, np.log(prior)
-            if tuned.held_out is not None:
-                slope, offsets = fit_calibration(*tuned.held_out, prior)
-
-        boosted = tuned.boosted
-        self._trees = Trees(finish(boosted.booster, slope, offsets, order), view)
-        trained = np.zeros_like(mass)
-        trained[mass.any(axis=1)] = tuned.trained
-        labels = np.argsort(order)[labels]
-        self._moves = input_moves(boosted.plans, trained, mass, rows, labels, weights, kept)
-        self._schema, self._copies = view.schema, protected.copies
-        self.classes_, self.protected_, self.fair_metric_ = classes, protected.all, metric
-        self.history_, self.n_estimators_ = boosted.history, boosted.booster.num_boosted_rounds()
-        self.epsilon_, self.price_ = float(epsilon), float(boosted.history["price"][-1])
-        self.learning_rate_ = tuned.learning_rate
-        return self
-
-    def _view(self, table: Table, protected: np.ndarray) -> View:
-        hidden = protected[:0] if self.split_on_protected else protected
-        if len(hidden) == table.shape[1]:
-            raise ValueError(
-                f"All of X's {len(hidden)} feature(s) are protected or copies of a protected "
-                "column, so the trees have nothing to split on. Add other columns."
-            )
-        # A zero that is not stored has no place in a column's order.
-        is_sparse = self.monotone_constraints is None and is_wide_and_sparse(table)
-        if not is_sparse:
-            check_dense_size(*table.shape, np.float32)
-        return View(table.schema, hidden, is_sparse, () if is_sparse else float32_rescaling(table))
-
-    def _read_validation(self, X: Any, y: Any, view: View, classes: np.ndarray) -> Sample | None:
-        if X is None and y is None:
-            return None
-        if X is None or y is None:
-            raise ValueError("X_val and y_val go together. Pass both, or neither.")
-        table = validate_table(self, X, view.schema)
-        found, labels = read_classes(y, "y_val", table.shape[0])
-        places = positions_in(classes, found)
-        if places.min() < 0:
-            raise ValueError(
-                f"y_val has the label {found.tolist()[places.argmin()]!r}, which y does not. "
-                "Drop those rows."
-            )
-        mass = np.eye(len(classes))[places[labels]]
-        return Sample(view.features(table), mass, np.empty((len(mass), 0)))
-
     def decision_function(self, X: Any) -> np.ndarray:
         """Return the log-odds of ``classes_[1]``, or with more classes each one's logit."""
-        return self._fitted_trees().margins(self._read(X), self.n_jobs)
+        return self._margins(X)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Return calibrated probabilities, one column per class in `classes_`."""
-        return LOG_LOSS.probabilities(self.decision_function(X))
+        """Return a probability per class in `classes_`: calibrated, unless gaps are limited."""
+        return probabilities(self.decision_function(X))
 
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's likeliest class."""
-        margins = self.decision_function(X)
-        return self.classes_[LOG_LOSS.likeliest(margins)]
+        chosen = likeliest(self.decision_function(X))
+        return self.classes_[chosen]
+
+    def predict_base_proba(self, X: Any) -> np.ndarray:
+        """Return the calibrated probabilities from before any limit on gaps tilted them."""
+        check_is_fitted(self)
+        return probabilities(self._margins(X, self.n_estimators_))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy."""
         check_row_order(X=X, y=y, sample_weight=sample_weight)
         return super().score(X, y, sample_weight)
 
-    def predict_contributions(self, X: Any) -> np.ndarray:
-        """Return each column's SHAP value for each row, and last a baseline.
-
-        The shape is (n_samples, n_features + 1), or (n_samples, n_classes, n_features + 1) with
-        over two classes. The last axis adds up to :meth:`decision_function`.
-        """
-        return self._fitted_trees().contributions(self._read(X), self.n_jobs)
-
-    def get_booster(self) -> Any:
-        """Return a copy of the whole model, calibration included, as an ``xgboost.Booster``.
-
-        It takes the matrix that :meth:`booster_input` makes.
-        """
-        return self._fitted_trees().named_booster(self.n_jobs)
-
-    def booster_input(self, X: Any) -> Any:
-        """Return X as the trees read it: float32, with codes for levels and protected columns 0.
-
-        A number whose offset or scale float32 could not hold is shifted and scaled.
-        """
-        return self._fitted_trees().view.features(self._read(X))
-
-    @property
-    def feature_importances_(self) -> np.ndarray:
-        return self._fitted_trees().importances()
-
-    @property
-    def transport_plan_(self) -> Any:
-        self._fitted_trees()
-        return self._moves.matrix()
-
-    def _fitted_trees(self) -> Trees:
-        check_is_fitted(self, "classes_")
-        return self._trees
-
-    def _read(self, X: Any) -> Table:
-        return validate_table(self, X, self._schema)
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        if type(state.get("fair_metric_")) is not FairProjector:
-            state.pop("fair_metric_", None)
-        return state
-
     # Copies are made through __getstate__ too, but they stay in this process and lose nothing.
-    def __copy__(self) -> Self:
-        twin = object.__new__(type(self))
-        twin.__dict__.update(vars(self))
-        return twin
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        memo[id(self)] = twin = object.__new__(type(self))
-        twin.__dict__.update(deepcopy(vars(self), memo))
-        return twin
+    @property
+    def impact_ratio_(self) -> float:
+        """The lowest held-out ratio between the shares of positive predictions of two groups."""
+        return float(self.gap_curve_["impact_ratio"].iloc[-1])
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
-        return tags
+    @property
+    def impact_ratio_error_(self) -> float:
+        """The standard error of `impact_ratio_`."""
+        return float(self.gap_curve_["impact_ratio_error"].iloc[-1])
 
+    def _read_target(self, y: Any, n_rows: int, kept: np.ndarray) -> Classes:
+        return Classes(y, n_rows, kept, self.class_weight)
 
-def _read_labels(y: Any, n_rows: int, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the classes of the `kept` rows, and those rows' positions among them."""
-    if y is None:
-        raise ValueError("BuDROClassifier requires y to be passed, but the target y is None.")
-    classes, labels = read_classes(y, "y", n_rows)
-    present, labels = np.unique(labels[kept], return_inverse=True)
-    if len(present) < 2:
-        raise ValueError(
-            f"y has only one class, {classes[present].tolist()[0]!r}, among the rows with any "
-            "weight. A classifier needs at least two."
-        )
-    return classes[present], labels
+    def _comparisons(self, target: Classes) -> list[Comparison]:
+        check_choice(self.constraint, "constraint", CONSTRAINTS)
+        classes = target.classes[target.order].tolist()
+        wanted = target.classes.tolist()[-1] if self.pos_label is None else self.pos_label
+        if wanted not in classes:
+            raise ValueError(f"pos_label={wanted!r} is not one of the classes {sorted(classes)}.")
+        positive, comparisons = classes.index(wanted), []
+        if self.max_gap is not None:
+            check_number(self.max_gap, "max_gap", 0, 1)
+            is_parity = self.constraint == "demographic_parity"
+            # With two classes, how often one is predicted says how often the other is.
+            is_one = self.constraint == "equal_opportunity" or (is_parity and len(classes) == 2)
+            for k in [positive] if is_one else range(len(classes)):
+                label, about = (None, "") if is_parity else (k, f" with y={classes[k]}")
+                comparisons.append(Comparison(k, label, self.max_gap, False, about))
+        if self.min_impact_ratio is not None:
+            check_number(self.min_impact_ratio, "min_impact_ratio", 0, 1, "neither")
+            comparisons.append(Comparison(positive, None, self.min_impact_ratio, True, ""))
+        return comparisons
+
+    def _store_target(self, target: Classes) -> None:
+        self.classes_ = target.classes
+        named = {None: "accuracy", "balanced": "balanced accuracy"}
+        is_named = not isinstance(self.class_weight, Mapping)
+        self._score_name = named[self.class_weight] if is_named else "weighted accuracy"

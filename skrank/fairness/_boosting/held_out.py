@@ -1,55 +1,80 @@
-"""Margins on rows that the trees have not seen, which are the only ones fit to calibrate on."""
+"""Boost, and get margins on rows that the trees have not seen."""
+
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-import xgboost
 
-from skrank.fairness._boosting.calibration import slope_information
-from skrank.fairness._boosting.folds import effective_size
-from skrank.fairness._boosting.openmp import fork_safe
-from skrank.fairness._boosting.rounds import Recipe, Sample, boost
+from skrank.fairness._boosting.folds import deal
+from skrank.fairness._boosting.loss import Loss
+from skrank.fairness._boosting.rounds import Boosted, Recipe, Sample, boost
+from skrank.fairness._boosting.trees import margins_of
 
-_ENOUGH_INFORMATION = 1 / 0.035**2  # For that relative error in the slope.
+_ENOUGH_INFORMATION = 1 / 0.035**2  # For that relative error in the calibration's slope.
 _ENOUGH_ROWS = 20_000  # With classes of equal size. Nearly clean labels never tell enough.
-_SPARE_SHARE = ((20_000, 100_000), (0.1, 0.2))  # (So many rows, can spare this share of them).
+_SPARE_SHARE = ((10_000, 40_000), (0.1, 0.2))  # So many rows can spare this share of them.
 _LEAST_SHARE = 0.03
+MOST_JUDGED = 100_000
 
 
-def share_to_set_aside(mass: np.ndarray, information: float | None) -> float | None:
-    """Return the share of the rows to keep from the trees, or None if that many would be missed.
+@dataclass(frozen=True)
+class Fold:
+    """The rows that some trees were fitted to, other rows, and the trees' margins on those."""
+
+    seen: Sample
+    held: Sample
+    margins: np.ndarray
+
+
+def choose_calibration(mass: np.ndarray, loss: Loss, information: float | None) -> float | str:
+    """Return the share of the rows to set aside, or "cv" if that many would be missed.
 
     `information` is what all the rows would tell of the slope, if a pilot has shown that.
     """
-    size = effective_size(mass)
+    size = loss.effective_size(mass)
     needed = min(_ENOUGH_INFORMATION / (information or size / 20), _ENOUGH_ROWS / size)
-    return max(needed, _LEAST_SHARE) if needed <= np.interp(size, *_SPARE_SHARE) else None
+    can_spare = needed <= np.interp(size, *_SPARE_SHARE)
+    return round(max(needed, _LEAST_SHARE), 3) if can_spare else "cv"
 
 
-def is_enough(margins: np.ndarray, mass: np.ndarray) -> bool:
-    """Whether these held-out margins pin the slope down."""
-    is_long = effective_size(mass) >= _ENOUGH_ROWS
-    return is_long or slope_information(margins, mass) >= _ENOUGH_INFORMATION
+def boost_and_hold_out(
+    train: Sample, recipe: Recipe, validation: Sample | None, calibration: Any, judge_all: bool
+) -> tuple[Boosted, list[Fold]]:
+    """Return the model, and the folds that `calibration` asks for.
+
+    With `judge_all`, they cover every row up to `MOST_JUDGED`, and not just enough for a slope.
+    """
+    loss = recipe.loss
+    if isinstance(calibration, float):
+        for aside in deal(train.mass, loss, [calibration], recipe.seed):
+            train, held = train.split(aside)
+            boosted = boost(train, recipe, validation)
+            return boosted, [Fold(train, held, margins_of(boosted.booster, held.features))]
+    boosted = boost(train, recipe, validation)
+    if calibration != "cv" and not judge_all:
+        return boosted, [Fold(train, train, boosted.margins)] if calibration == "train" else []
+
+    refit = replace(recipe, n_rounds=boosted.booster.num_boosted_rounds(), patience=None)
+    shares = [1 / 4] * 4
+    if judge_all and loss.effective_size(train.mass) >= _ENOUGH_ROWS / 2:
+        share = MOST_JUDGED / len(train.mass)
+        shares = [share] if share < 1 / 2 else [1 / 2] * 2
+    folds: list[Fold] = []
+    for mass in deal(train.mass, loss, shares, recipe.seed):
+        seen, held = train.split(mass)
+        booster = boost(seen, refit, None, "Folds").booster
+        folds.append(Fold(seen, held, margins_of(booster, held.features)))
+        if not judge_all and _is_enough(*pooled(folds), loss):
+            break
+    return boosted, folds
 
 
-def fit_folds(
-    train: Sample, folds: list[np.ndarray], recipe: Recipe, description: str
-) -> list[tuple[xgboost.Booster, Sample]]:
-    """Return, for each fold, trees that have not seen it, and its rows."""
-    return [
-        (
-            boost(train.with_mass(train.mass - held), recipe, None, description).booster,
-            train.with_mass(held),
-        )
-        for held in folds
-    ]
+def pooled(folds: list[Fold]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the folds' margins and mass, one after another."""
+    margins = np.concatenate([fold.margins for fold in folds])
+    return margins, np.concatenate([fold.held.mass for fold in folds])
 
 
-@fork_safe
-def predict_folds(
-    fits: list[tuple[xgboost.Booster, Sample]], n_rounds: int = 0
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the held-out margins after so many rounds, or after all, and the rows' mass."""
-    margins = [
-        booster.inplace_predict(fold.features, iteration_range=(0, n_rounds), predict_type="margin")
-        for booster, fold in fits
-    ]
-    return np.concatenate(margins), np.concatenate([fold.mass for _, fold in fits])
+def _is_enough(margins: np.ndarray, mass: np.ndarray, loss: Loss) -> bool:
+    is_long = loss.effective_size(mass) >= _ENOUGH_ROWS
+    return is_long or loss.slope_information(margins, mass) >= _ENOUGH_INFORMATION

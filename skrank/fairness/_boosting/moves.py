@@ -6,7 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from skrank._core.table.distinct_rows import DistinctRows
-from skrank.fairness._transport.problem import Plan
+from skrank.fairness._boosting.loss import Loss
+from skrank.fairness._boosting.rounds import Boosted
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +26,8 @@ class Moves:
 
 
 def input_moves(
-    plans: dict[int, Plan],
-    train_mass: np.ndarray,
+    boosted: Boosted,
+    loss: Loss,
     mass: np.ndarray,
     rows: DistinctRows,
     labels: np.ndarray,
@@ -35,18 +36,17 @@ def input_moves(
 ) -> Moves:
     """Restate the plans between distinct training rows as moves between the caller's rows.
 
-    `train_mass` is the part of the `mass` that the plans moved. `labels` are those of the `kept`
-    rows, and `weights` those of all. Equal rows share their moves, and the first of them receives
-    what arrives.
+    `mass` is that of all distinct rows. `labels` are those of the `kept` rows, and `weights` those
+    of all. Equal rows share their moves, and the first of them receives what arrives.
     """
-    trained = np.flatnonzero(train_mass.any(axis=1))
-    n_distinct, n_classes = train_mass.shape
+    trained, moved = boosted.train.rows, loss.observations(boosted.train.mass)
+    mass = loss.observations(mass)
+    n_distinct, n_classes = mass.shape
     cells, destinations, shares = [], [], []
-    for start, plan in plans.items():
-        source = trained[plan.source + start]
-        cells.append(source * n_classes + plan.label)
+    for start, plan in boosted.plans.items():
+        cells.append(trained[plan.source + start] * n_classes + plan.label)
         destinations.append(trained[plan.destination + start])
-        shares.append(plan.mass / train_mass[source, plan.label])
+        shares.append(plan.mass / moved[plan.source + start, plan.label])
     # Rows that were set aside, and shards that have had no turn yet, have not moved.
     idle = np.setdiff1d(np.flatnonzero(mass), np.concatenate(cells))
     by_cell = sparse.csr_array(

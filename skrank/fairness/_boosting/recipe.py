@@ -1,7 +1,6 @@
 """Translate BuDRO's parameters for XGBoost and the solvers."""
 
 from collections.abc import Mapping
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -9,16 +8,16 @@ import numpy as np
 from skrank._core.checks import check_column_order
 from skrank._core.table.names import resolve_columns
 from skrank._core.table.typed import Schema
-from skrank.fairness._boosting.adversary import Rules
-from skrank.fairness._boosting.loss import LOG_LOSS
+from skrank.fairness._boosting.adversary import AUTO_GAIN_CAP, Rules, automatic_epsilon
+from skrank.fairness._boosting.cuda import array_namespace
 from skrank.fairness._boosting.openmp import xgboost_threads
-from skrank.fairness._boosting.rounds import Recipe
-from skrank.fairness._boosting.tuning import SLOW
+from skrank.fairness._boosting.pilot import DEPTHS
+from skrank.fairness._boosting.rounds import Recipe, Sample
+from skrank.fairness._boosting.targets import Target
 from skrank.fairness._boosting.view import View
 from skrank.fairness._transport.solvers import Options
 
 PASSED_ON = (
-    "max_depth",
     "min_child_weight",
     "subsample",
     "colsample_bytree",
@@ -26,11 +25,10 @@ PASSED_ON = (
     "reg_alpha",
 )
 # Results depend on these, and XGBoost's own defaults change between its releases.
-_PINNED = {
+PINNED = {
     "tree_method": "hist",
     "grow_policy": "depthwise",
     "sampling_method": "uniform",
-    "max_delta_step": 2,
     "max_bin": 256,
     "max_leaves": 0,
     "max_cat_to_onehot": 4,
@@ -43,35 +41,16 @@ _PINNED = {
 _ALIASES = {"min_split_loss": "gamma"}
 
 
-def array_namespace(device: str) -> Any:
-    """Return NumPy, or CuPy for a GPU."""
-    if device == "cpu":
-        return np
-    try:
-        return import_module("cupy")
-    except ModuleNotFoundError as error:
-        raise ImportError(
-            'device="cuda" needs CuPy. Install the build for your CUDA version, as in '
-            'pip install cupy-cuda13x, or set device="cpu".'
-        ) from error
-
-
-def make_recipe(
-    model: Any,
-    view: View,
-    n_rows: int,
-    class_order: np.ndarray,
-    epsilon: float,
-    rng: np.random.Generator,
-) -> Recipe:
-    """Return how to boost, for classes that are trained in this order."""
-    schema = view.schema
-    n_threads = xgboost_threads(model.n_jobs, n_rows * len(schema.kinds))
-    params = _booster_parameters(model, schema, class_order, int(rng.integers(2**31)), n_threads)
-    options = Options(array_namespace(model.device), model.n_jobs, model.temperature, rng)
-    gain_cap = 1.0 if model.epsilon == "auto" else None
+def make_recipe(model: Any, view: View, train: Sample, target: Target, seed: int) -> Recipe:
+    """Return how to boost. A depth or a rate that is left to the pilot starts at a guess."""
+    n_threads = xgboost_threads(model.n_jobs, len(train.mass) * len(view.schema.kinds))
+    params = _booster_parameters(model, view.schema, target, seed, n_threads)
+    is_auto = model.epsilon == "auto"
+    epsilon = automatic_epsilon(train.points, train.mass) if is_auto else float(model.epsilon)
+    gain_cap = (AUTO_GAIN_CAP if is_auto else None) if model.gain_cap == "auto" else model.gain_cap
+    options = Options(array_namespace(model.device), model.n_jobs, model.temperature)
     return Recipe(
-        loss=LOG_LOSS,
+        loss=target.loss,
         params=params,
         matrix_options={
             "feature_types": view.feature_types,
@@ -79,9 +58,10 @@ def make_recipe(
             "max_bin": params["max_bin"],
             "nthread": n_threads,
         },
-        n_choices=len(schema.kinds) + sum(map(len, schema.levels.values())),
+        seed=seed,
         rules=Rules(epsilon, gain_cap, model.solver, model.shard_size, model.plan_rate, options),
-        learning_rate=SLOW if model.learning_rate == "auto" else float(model.learning_rate),
+        learning_rate=0.1 if model.learning_rate == "auto" else float(model.learning_rate),
+        max_depth=DEPTHS[0] if model.max_depth == "auto" else int(model.max_depth),
         n_rounds=model.n_estimators,
         patience=model.n_iter_no_change if model.early_stopping else None,
         verbose=model.verbose,
@@ -89,13 +69,14 @@ def make_recipe(
 
 
 def _booster_parameters(
-    model: Any, schema: Schema, class_order: np.ndarray, seed: int, n_threads: int
+    model: Any, schema: Schema, target: Target, seed: int, n_threads: int
 ) -> dict[str, Any]:
     params = {name: getattr(model, name) for name in (*PASSED_ON, "device")}
-    params |= _PINNED | {"seed": seed, "nthread": n_threads}
+    params |= PINNED | {"seed": seed, "nthread": n_threads}
     # Without this, subsampling draws on a generator that all boosters in the thread share.
     params["seed_per_iteration"] = True
-    params |= LOG_LOSS.booster_parameters(len(class_order))
+    params |= target.loss.booster_parameters()
+    class_order = target.order
     signs = _monotone_signs(model.monotone_constraints, schema)
     if signs.any():
         if len(class_order) > 2:

@@ -8,6 +8,7 @@ import numpy as np
 import xgboost
 
 from skrank._core.table.typed import Table
+from skrank.fairness._boosting.loss import Line
 from skrank.fairness._boosting.openmp import fork_safe, xgboost_threads
 from skrank.fairness._boosting.view import View
 
@@ -15,29 +16,45 @@ _PREDICT_VALUES = 1 << 22
 
 
 @fork_safe
-def finish(
-    booster: xgboost.Booster, slope: float, offsets: np.ndarray, class_order: np.ndarray
-) -> bytes:
-    """Write the calibration into the leaves, and return the model in XGBoost's stable format.
+def margins_of(booster: xgboost.Booster, features: Any, n_rounds: int = 0) -> np.ndarray:
+    """Return the margins after so many rounds, or after all."""
+    margins = booster.inplace_predict(
+        features, iteration_range=(0, n_rounds), predict_type="margin", validate_features=False
+    )
+    return margins.astype(np.float64)
 
-    The booster's class k becomes class ``class_order[k]``.
+
+@fork_safe
+def join(parts: list[tuple[xgboost.Booster, Line]], class_order: np.ndarray) -> bytes:
+    """Return one model in XGBoost's stable format, with each booster's line in its leaves.
+
+    The boosters' class k becomes class ``class_order[k]``.
     """
-    document = json.loads(booster.save_raw("json"))
-    model = document["learner"]["gradient_booster"]["model"]
+    sign = 1
     if len(class_order) == 2:  # One margin, for the second class against the first.
-        sign = 1 if class_order[1] else -1
-        slope, offsets, class_order = sign * slope, sign * np.diff(offsets), np.array([0])
-    trained_for, per_round = np.array(model["tree_info"]), model["iteration_indptr"][1]
-    pending = dict(enumerate(offsets))
-    for tree, label in zip(model["trees"], trained_for, strict=True):
-        offset = pending.pop(label, 0.0)
-        is_leaf = np.array(tree["left_children"]) < 0
-        values = np.array(tree["split_conditions"], dtype=np.float64)
-        tree["split_conditions"] = np.where(is_leaf, slope * values + offset, values).tolist()
-        tree["base_weights"] = (slope * np.array(tree["base_weights"]) + offset).tolist()
-    order = np.lexsort((class_order[trained_for], np.arange(len(trained_for)) // per_round))
-    model["trees"] = [model["trees"][i] | {"id": place} for place, i in enumerate(order)]
+        sign, class_order = 1 if class_order[1] else -1, np.array([0])
+    trees = []
+    for booster, (slope, intercepts) in parts:
+        document = json.loads(booster.save_raw("json"))
+        model = document["learner"]["gradient_booster"]["model"]
+        trained_for, per_round = np.array(model["tree_info"]), model["iteration_indptr"][1]
+        pending = dict(enumerate(intercepts))
+        for tree, label in zip(model["trees"], trained_for, strict=True):
+            _rescale_leaves(tree, sign * slope, sign * pending.pop(label, 0.0))
+        order = np.lexsort((class_order[trained_for], np.arange(len(trained_for)) // per_round))
+        trees += [model["trees"][i] for i in order]
+    model["trees"] = [tree | {"id": place} for place, tree in enumerate(trees)]
+    model["tree_info"] = np.resize(trained_for, len(trees)).tolist()
+    model["iteration_indptr"] = list(range(0, len(trees) + 1, per_round))
+    model["gbtree_model_param"]["num_trees"] = str(len(trees))
     return bytes(_load(json.dumps(document).encode(), 1).save_raw("ubj"))
+
+
+def _rescale_leaves(tree: dict[str, Any], slope: float, intercept: float) -> None:
+    is_leaf = np.array(tree["left_children"]) < 0
+    values = np.array(tree["split_conditions"], dtype=np.float64)
+    tree["split_conditions"] = np.where(is_leaf, slope * values + intercept, values).tolist()
+    tree["base_weights"] = (slope * np.array(tree["base_weights"]) + intercept).tolist()
 
 
 @fork_safe
@@ -49,23 +66,22 @@ def _load(model: bytes, n_threads: int) -> xgboost.Booster:
 
 
 class Trees:
-    """A finished model and its `view`. Only the model's bytes are pickled, not a Booster."""
+    """A finished model and its `view`. Only the model's bytes are pickled, not a Booster.
 
-    def __init__(self, model: bytes, view: View) -> None:
-        self.model, self.view = model, view
+    The margins are multiplied by `scale` and raised by `shift`, which float32 might not hold.
+    """
+
+    def __init__(self, model: bytes, view: View, scale: float = 1.0, shift: float = 0.0) -> None:
+        self.model, self.view, self.scale, self.shift = model, view, scale, shift
         self._boosters: dict[int, xgboost.Booster] = {}
 
-    def __reduce__(self) -> tuple[type, tuple[bytes, View]]:
-        return Trees, (self.model, self.view)
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return Trees, (self.model, self.view, self.scale, self.shift)
 
-    @fork_safe
-    def margins(self, table: Table, n_jobs: int | None) -> np.ndarray:
+    def margins(self, table: Table, n_jobs: int | None, n_rounds: int = 0) -> np.ndarray:
         booster = self._booster(n_jobs, table)
-        parts = [
-            booster.inplace_predict(features, predict_type="margin", validate_features=False)
-            for features in self._blocks(table)
-        ]
-        return np.concatenate(parts, dtype=np.float64)
+        parts = [margins_of(booster, features, n_rounds) for features in self._blocks(table)]
+        return self.scale * np.concatenate(parts) + self.shift
 
     @fork_safe
     def contributions(self, table: Table, n_jobs: int | None) -> np.ndarray:
@@ -77,7 +93,9 @@ class Trees:
             )
             for f in self._blocks(table)
         ]
-        return np.concatenate(parts, dtype=np.float64)
+        contributions = self.scale * np.concatenate(parts, dtype=np.float64)
+        contributions[..., -1] += self.shift
+        return contributions
 
     @fork_safe
     def importances(self) -> np.ndarray:
@@ -89,7 +107,12 @@ class Trees:
 
     def named_booster(self, n_jobs: int | None) -> xgboost.Booster:
         """Return a Booster of its own, with the columns' names if XGBoost allows them."""
-        booster = _load(self.model, xgboost_threads(n_jobs))
+        model = self.model
+        if (self.scale, self.shift) != (1, 0):
+            model = join(
+                [(_load(model, 1), Line(self.scale, np.array([self.shift])))], np.arange(2)
+            )
+        booster = _load(model, xgboost_threads(n_jobs))
         names = self.view.schema.names
         if names and len(set(names)) == len(names) and not re.search(r"[\[\]<]", "".join(names)):
             booster.feature_names = list(names)

@@ -16,6 +16,7 @@ import skrank as sk
 
 RAW_TABLES = {
     "BuDROClassifier": sk.BuDROClassifier("sex", n_estimators=3),
+    "BuDRORegressor": sk.BuDRORegressor("sex", n_estimators=3),
     "FairProjector": sk.FairProjector("sex"),
     "ReweighingSampler": sk.ReweighingSampler("sex"),
     "RUVDebiaser": sk.RUVDebiaser("sex"),

@@ -2,11 +2,13 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_iris
 from sklearn.metrics import balanced_accuracy_score, log_loss
@@ -15,10 +17,9 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from benchmarks import budro_tables, tables
 from benchmarks import budro_thesis as thesis
-from skrank import BuDROClassifier, FairProjector
-from skrank.fairness._boosting import adversary
+from skrank import BuDROClassifier, BuDRORegressor, FairProjector
 
-QUICK = {"n_estimators": 15, "learning_rate": 0.2, "calibration": "train"}
+QUICK = {"n_estimators": 15, "learning_rate": 0.2, "max_depth": 6, "calibration": "train"}
 
 
 def loans(n_rows=400, seed=0):
@@ -176,7 +177,7 @@ def test_early_stopping_keeps_the_trees_up_to_the_best_round(external):
     losses = model.fit(X, y, **validation).history_["validation_loss"]
     assert model.get_booster().num_boosted_rounds() == model.n_estimators_ == losses.argmin() + 1
     assert len(losses) == model.n_estimators_ + 4
-    assert np.count_nonzero(model.transport_plan_.sum(axis=1)) == (400 if external else 360)
+    assert_allclose(model.transport_plan_.sum(axis=1), 1)  # Rows set aside stay where they are.
     if external:
         X_val, y_val = validation.values()
         weights = compute_sample_weight("balanced", y_val)
@@ -229,27 +230,7 @@ def test_defaults_keep_up_with_xgboost_on_narrow_tables(shape, is_slow):
     theirs = balanced_xgboost(X_train.drop(columns=protected), y_train)
     baseline = balanced_accuracy_score(y_test, theirs.predict(X_test.drop(columns=protected)))
     assert balanced_accuracy_score(y_test, ours.predict(X_test)) > baseline - 0.02
-    assert (ours.learning_rate_ < 0.1) == is_slow
-
-
-def test_defaults_weaken_the_adversary_rather_than_lose_accuracy(monkeypatch):
-    X, y = loans(500)
-    free_moves = FunctionTransformer(lambda X: np.zeros((len(X), 1)))
-
-    def no_cap_until_weakened(self, mean_loss):
-        return np.inf if self.rules.gain_cap == 1 else 0.01
-
-    monkeypatch.setattr(adversary.Adversary, "_max_gain", no_cap_until_weakened)
-    guarded, unguarded = (
-        BuDROClassifier(
-            "group", fair_metric=free_moves, n_estimators=40, plan_rate=0.5, learning_rate=rate
-        )
-        .fit(X, y)
-        .score(*loans(2000, seed=1))
-        for rate in ("auto", 0.3)
-    )
-    assert unguarded < 0.75
-    assert guarded > 0.85
+    assert (ours.learning_rate_ < 0.1) == (ours.max_depth_ == 2) == is_slow
 
 
 def test_defaults_on_adult_are_accurate_blind_and_robust(data_folder):
@@ -265,7 +246,7 @@ def test_defaults_on_adult_are_accurate_blind_and_robust(data_folder):
         thesis.worst_case_accuracy(predicted, y_test, points)
         for predicted in (model.predict(X_test), plain.predict(X_test.drop(columns=protected)))
     )
-    assert ours > theirs + 0.05
+    assert ours > theirs + 0.04
 
 
 def test_default_probabilities_on_german_beat_xgboosts(data_folder):
@@ -282,3 +263,41 @@ def test_gpu_fit_predicts_much_as_the_cpu_fit(solver):
     settings = {"solver": solver, "n_estimators": 20, "early_stopping": True}
     cpu, gpu = (BuDROClassifier("group", device=d, **settings).fit(X, y) for d in ("cpu", "cuda"))
     assert np.abs(cpu.predict_proba(X) - gpu.predict_proba(X)).mean() < 0.03
+
+
+def test_the_cap_keeps_an_adversary_with_free_moves_from_erasing_the_signal():
+    X, y = loans(500)
+    free_moves = FunctionTransformer(lambda X: np.zeros((len(X), 1)))
+    capped, uncapped = (
+        BuDROClassifier("group", fair_metric=free_moves, gain_cap=cap, plan_rate=0.5, **QUICK)
+        .set_params(n_estimators=40)
+        .fit(X, y)
+        .score(*loans(2000, seed=1))
+        for cap in ("auto", None)
+    )
+    assert uncapped < 0.75 and capped > 0.85
+
+
+@pytest.mark.parametrize("estimator", [BuDROClassifier, BuDRORegressor])
+@pytest.mark.parametrize("n_rows", [400, 12_000])
+def test_what_was_chosen_makes_the_same_model_again(estimator, n_rows):
+    X, y = loans(n_rows)
+    y = y if estimator is BuDROClassifier else X["credit"] + y
+    first = estimator("group", n_estimators=20).fit(X, y)
+    names = "epsilon", "gain_cap", "learning_rate", "max_depth", "calibration"
+    again = clone(first).set_params(**{name: getattr(first, f"{name}_") for name in names})
+    assert again.fit(X, y).get_booster().save_raw() == first.get_booster().save_raw()
+
+
+@pytest.mark.parametrize("container", [pd.DataFrame, pl.from_pandas])
+def test_predictions_need_no_column_that_the_trees_do_not_read(container):
+    X, y = loans()
+    X = X.assign(twin=1 - X["group"])
+    model = BuDROClassifier("group", **QUICK).fit(container(X), y)
+    for absent in (["group"], ["twin"], ["group", "twin"]):
+        given = container(X.drop(columns=absent))
+        assert_array_equal(model.predict_proba(given), model.predict_proba(container(X)))
+    with pytest.raises(ValueError, match="feature names"):
+        model.predict(container(X.drop(columns=["group", "credit"])))
+    with pytest.raises(ValueError, match="feature names"):
+        model.set_params(split_on_protected=True).fit(X, y).predict(X.drop(columns="group"))

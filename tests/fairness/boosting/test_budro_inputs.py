@@ -5,6 +5,7 @@ import multiprocessing
 import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from sklearn.kernel_approximation import Nystroem
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 from skrank import BuDROClassifier, FairProjector
+from skrank.fairness._boosting import cuda
 
 
 def model(protected="sex", **changes):
@@ -180,16 +182,32 @@ def test_identical_rows_give_the_class_shares():
     assert_allclose(fitted.predict_proba(np.zeros((1, 3))), [[0.7, 0.3]], atol=0.01)
 
 
-def test_whole_data_solve_of_hours_is_refused():
+def test_one_shard_of_a_long_table_is_refused():
     X = np.random.default_rng(0).normal(size=(300_000, 3))
-    with pytest.raises(ValueError, match=r"hours\. Set shard_size"):
+    with pytest.raises(ValueError, match=r"pairs\. Set shard_size"):
         BuDROClassifier(shard_size=None).fit(X, X[:, 0] > 0)
 
 
-def test_gpu_without_cupy_names_the_package(monkeypatch):
-    monkeypatch.setitem(sys.modules, "cupy", None)
-    with pytest.raises(ImportError, match="pip install cupy"):
-        model(device="cuda").fit(*messy())
+@pytest.mark.parametrize(
+    ("driver", "xgboost_cuda", "cupy", "message"),
+    [
+        (0, 12, "14.1", "needs an NVIDIA GPU.*none was found"),
+        (11, 12, "14.1", "its driver has CUDA 11"),
+        (12, 13, "14.1", "pip install xgboost-cu12"),
+        (13, None, "14.1", "pip install xgboost,"),
+        (12, 12, None, r'pip install "cupy-cuda12x\[ctk\]>=14"'),
+        (13, 12, "13.6", r"this is 13\.6.*cupy-cuda13x"),
+    ],
+)
+def test_cuda_says_what_is_missing_before_it_reads_x(
+    monkeypatch, driver, xgboost_cuda, cupy, message
+):
+    monkeypatch.setattr(cuda, "driver_version", lambda: driver)
+    build = {"CUDA_VERSION": [xgboost_cuda, 0]} if xgboost_cuda else {}
+    monkeypatch.setattr(cuda.xgboost, "build_info", lambda: build)
+    monkeypatch.setitem(sys.modules, "cupy", cupy and SimpleNamespace(__version__=cupy))
+    with pytest.raises((ImportError, RuntimeError), match=message):
+        model(0, device="cuda").fit("not a table", [0, 1])
 
 
 @pytest.mark.parametrize(
@@ -197,7 +215,7 @@ def test_gpu_without_cupy_names_the_package(monkeypatch):
     [
         ({"protected": "sexe"}, "did you mean 'sex'"),
         ({"protected": [0, 1, 2, 3]}, "nothing to split on"),
-        ({"protected": None, "reweigh": 1}, "reweigh needs groups"),
+        ({"protected": None, "reweigh": 1}, "need groups"),
         ({"epsilon": -1}, "epsilon"),
         ({"epsilon": np.nan}, "epsilon"),
         ({"epsilon": "big"}, "'auto' or a number"),
@@ -212,7 +230,7 @@ def test_gpu_without_cupy_names_the_package(monkeypatch):
         ({"monotone_constraints": {"job": 1}}, "has no order"),
         ({"monotone_constraints": [1, 0]}, "each of the 4 columns"),
         ({"xgb_params": {"eta": 0.1}}, "own parameter learning_rate"),
-        ({"xgb_params": {"objective": "binary:hinge"}}, "its own log loss"),
+        ({"xgb_params": {"objective": "binary:hinge"}}, "its own loss"),
         ({"fair_metric": FunctionTransformer()}, "matrix of finite numbers"),
         ({"early_stopping": True, "validation_fraction": 1e-9}, "Too few samples"),
     ],
@@ -248,6 +266,9 @@ def test_bad_data_is_named():
 @pytest.mark.filterwarnings("ignore:.*WARNING:UserWarning")  # XGBoost falls back to the CPU.
 def test_cuda_device_solves_in_the_namespace_of_cupy(monkeypatch):
     strict = pytest.importorskip("array_api_strict")
+    monkeypatch.setattr(cuda, "driver_version", lambda: 13)
+    monkeypatch.setattr(cuda.xgboost, "build_info", lambda: {"CUDA_VERSION": [13, 0]})
+    monkeypatch.setattr(strict, "__version__", "14.0")
     monkeypatch.setitem(sys.modules, "cupy", strict)
     monkeypatch.delattr("skrank.fairness._transport.solvers.solve_exactly")  # The CPU's shortcut.
     X, y = messy()

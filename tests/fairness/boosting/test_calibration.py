@@ -5,7 +5,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from skrank import BuDROClassifier
-from skrank.fairness._boosting import held_out, tuning
+from skrank.fairness._boosting import held_out
 
 
 def simulate(n, noise, seed, n_features=20):
@@ -23,24 +23,23 @@ def test_the_held_out_calibration_slope_is_near_one(n, noise, rounds):
     assert model.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), abs=0.01)
 
 
-@pytest.mark.parametrize(("enough", "n_fits"), [(10**6, 5), (100, 1)])
-def test_no_row_is_calibrated_on_by_trees_that_saw_it(monkeypatch, enough, n_fits):
-    seen, checked, boost, predict = {}, [], tuning.boost, tuning.predict_folds
+@pytest.mark.parametrize(("calibration", "n_fits"), [("auto", 5), (0.2, 1)])
+def test_no_row_is_calibrated_on_by_trees_that_saw_it(monkeypatch, calibration, n_fits):
+    seen, checked, boost, predict = {}, [], held_out.boost, held_out.margins_of
 
     def remember(train, *arguments):
         boosted = boost(train, *arguments)
         seen[boosted.booster] = train.features[:, 0]
         return boosted
 
-    def check(fits, *arguments):
-        checked.extend(np.isin(rows.features[:, 0], seen[booster]).any() for booster, rows in fits)
-        return predict(fits, *arguments)
+    def check(booster, features):
+        checked.append(np.isin(features[:, 0], seen[booster]).any())
+        return predict(booster, features)
 
-    monkeypatch.setattr(held_out, "_ENOUGH_ROWS", enough)
     monkeypatch.setattr(held_out, "boost", remember)
-    monkeypatch.setattr(tuning, "boost", remember)
-    monkeypatch.setattr(tuning, "predict_folds", check)
-    X, y = simulate(2000, 1, 0, 3)
-    model = BuDROClassifier(2, n_estimators=10, learning_rate=0.1).fit(X, y)
+    monkeypatch.setattr(held_out, "margins_of", check)
+    model = BuDROClassifier(2, n_estimators=10, calibration=calibration).fit(
+        *simulate(2000, 1, 0, 3)
+    )
     assert len(seen) == n_fits and checked and not any(checked)
     np.testing.assert_allclose(model.transport_plan_.sum(axis=1), 1)

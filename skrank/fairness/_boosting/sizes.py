@@ -4,14 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from skrank.fairness._boosting.adversary import shard_groups
-from skrank.fairness._metric.encoding import MAX_WIDTH
+from skrank._core.runs import equal_runs
 
 _MAX_CLASSES = 1000
 _MAX_CELLS = 100_000_000
 _LINEAR_SHARDS = 4096
-_FLOPS_PER_HOUR = {"cpu": 2e14, "cuda": 2e16}
-_PASSES = {"dual": 0.6, "dual_sgd": 1.2, "entropic": 25.0, "entropic_sgd": 4.0}  # Over the costs.
+_MAX_PAIRS = {"cpu": 2**35, "cuda": 2**41}
 
 
 def check_mass(model: Any, weights: np.ndarray, n_classes: int) -> None:
@@ -31,16 +29,12 @@ def check_mass(model: Any, weights: np.ndarray, n_classes: int) -> None:
         )
 
 
-def check_time(model: Any, n_rows: int, n_dimensions: int) -> None:
-    """Refuse large shards if they would take hours."""
-    groups = shard_groups(n_rows, model.shard_size, model.plan_rate)
-    shard = groups[0][0].stop
-    pairs = model.n_estimators * n_rows / len(groups) * shard * _PASSES[model.solver]
-    hours = pairs * (2 * min(n_dimensions, MAX_WIDTH) + 40) / _FLOPS_PER_HOUR[model.device]
-    if shard > _LINEAR_SHARDS and hours > 1:
+def check_shards(model: Any, n_rows: int) -> None:
+    """Refuse large shards on a long table, whose time would be quadratic."""
+    shard, limit = equal_runs(n_rows, model.shard_size)[0].stop, _MAX_PAIRS[model.device]
+    if shard > _LINEAR_SHARDS and n_rows * shard > limit:
         raise ValueError(
             f"shard_size={model.shard_size} compares each of {n_rows:,} distinct rows with "
-            f"{shard:,} others, which for {model.n_estimators} rounds of solver={model.solver!r} "
-            f"would take about {hours:,.1f} hours. Set shard_size to {_LINEAR_SHARDS} or less: "
-            "time then grows linearly with the rows."
+            f"{shard:,} others, over the limit of {limit:,} pairs. Set shard_size to "
+            f"{_LINEAR_SHARDS} or less: time then grows linearly with the rows."
         )
