@@ -1,11 +1,13 @@
-"""Accuracy against fairness, for the candidates of a search."""
+"""Accuracy against fairness, for the candidates of a search or of a fit within a limit."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from skrank._core.checks import check_choice, check_row_order
 from skrank._core.plotting import axes_or_new, literal
 from skrank._saved.state import Saved
 from skrank.fairness._measures.refit import search_scores
@@ -16,7 +18,7 @@ _MAX_LABELS = 12
 class TradeoffDisplay(Saved):
     """Plot each candidate's accuracy against its fairness, and join those that none beats.
 
-    Make one with :meth:`from_search` or :meth:`from_cv_results`.
+    Make one with :meth:`from_search`, :meth:`from_cv_results` or :meth:`from_estimator`.
 
     Parameters
     ----------
@@ -29,13 +31,17 @@ class TradeoffDisplay(Saved):
         The candidate to ring.
     score_name, fairness_name : str
         The axes' labels.
+    score_errors, fairness_errors : array-like of shape (n_candidates,), default=None
+        How far the error bars reach to each side.
+    error_name : str
+        What the bars show, for the legend.
 
     Attributes
     ----------
     frontier_ : ndarray of int
         The candidates that none beats in both, from the fairest to the most accurate.
-    ax_, figure_, scatter_, line_
-        The matplotlib objects.
+    ax_, figure_, scatter_, line_, errorbar_
+        The matplotlib objects. `errorbar_` is None without errors.
 
     Examples
     --------
@@ -55,13 +61,64 @@ class TradeoffDisplay(Saved):
         chosen: int | None = None,
         score_name: str = "accuracy",
         fairness_name: str = "gap",
+        score_errors: Any = None,
+        fairness_errors: Any = None,
+        error_name: str = "standard error",
     ) -> None:
+        check_row_order(
+            scores=scores,
+            fairness=fairness,
+            score_errors=score_errors,
+            fairness_errors=fairness_errors,
+        )
         self.scores = np.asarray(scores, dtype=np.float64)
         self.fairness = np.asarray(fairness, dtype=np.float64)
         self.labels = labels
         self.chosen = chosen
         self.score_name = score_name
         self.fairness_name = fairness_name
+        self.score_errors, self.fairness_errors = (
+            None if errors is None else np.asarray(errors, dtype=np.float64)
+            for errors in (score_errors, fairness_errors)
+        )
+        self.error_name = error_name
+
+    @classmethod
+    def from_estimator(cls, model: Any, *, fairness: str | None = None, ax: Any = None) -> Self:
+        """Plot the ``gap_curve_`` of a BuDRO that was fitted within a limit, with standard errors.
+
+        Parameters
+        ----------
+        model : fitted estimator, or a Pipeline that ends in one
+            With ``max_gap`` or ``min_impact_ratio``.
+        fairness : {"gap", "impact_ratio"}, default=None
+            What to draw across. By default the gap, unless only the ratio was limited.
+        ax : matplotlib Axes, default=None
+        """
+        check_choice(fairness, "fairness", (None, "gap", "impact_ratio"))
+        while isinstance(model, Pipeline):
+            model = model[-1]
+        curve = getattr(model, "gap_curve_", None)
+        if curve is None:
+            raise ValueError(
+                f"This {type(model).__name__} has no gap_curve_. Fit a BuDRO with max_gap or "
+                "min_impact_ratio first; for a parameter search, use from_search."
+            )
+        limits = {"gap": model.max_gap, "impact_ratio": getattr(model, "min_impact_ratio", None)}
+        only_ratio = limits["gap"] is None and limits["impact_ratio"] is not None
+        fairness = fairness or ("impact_ratio" if only_ratio else "gap")
+        name = fairness.replace("_", " ")
+        if curve[fairness].isna().all():
+            raise ValueError(f"This model's gap_curve_ has no {name}. Omit fairness.")
+        return cls(
+            curve["score"],
+            -curve[fairness] if fairness == "gap" else curve[fairness],
+            chosen=int(np.argmax(curve["chosen"])),
+            score_name=curve.attrs.get("score", "score"),
+            fairness_name=name,
+            score_errors=curve["score_error"],
+            fairness_errors=curve[f"{fairness}_error"],
+        ).plot(ax, limit=limits[fairness])
 
     @classmethod
     def from_search(cls, search: Any, **options: Any) -> Self:
@@ -81,7 +138,7 @@ class TradeoffDisplay(Saved):
         limit: float | None = None,
         ax: Any = None,
     ) -> Self:
-        """Plot the mean test scores in a search's ``cv_results_``.
+        """Plot the mean test scores in a search's ``cv_results_``, with their spread over folds.
 
         Parameters
         ----------
@@ -101,6 +158,9 @@ class TradeoffDisplay(Saved):
             chosen=chosen,
             score_name=score,
             fairness_name=fairness,
+            score_errors=cv_results.get(f"std_test_{score}"),
+            fairness_errors=cv_results.get(f"std_test_{fairness}"),
+            error_name="standard deviation over folds",
         ).plot(ax, limit=limit)
 
     def plot(self, ax: Any = None, *, limit: float | None = None) -> Self:
@@ -111,6 +171,13 @@ class TradeoffDisplay(Saved):
         is_gap = not (self.fairness > 0).any()
         x, y = np.abs(self.fairness) if is_gap else self.fairness, self.scores
 
+        self.errorbar_ = None
+        if self.score_errors is not None or self.fairness_errors is not None:
+            bars = {"fmt": "none", "ecolor": "0.75", "elinewidth": 1, "zorder": 0}
+            label = f"± 1 {literal(self.error_name)}"
+            self.errorbar_ = ax.errorbar(
+                x, y, self.score_errors, self.fairness_errors, label=label, **bars
+            )
         self.scatter_ = ax.scatter(x, y, color="0.7", label="candidates")
         (self.line_,) = ax.plot(x[best], y[best], "o-", label="best trade-offs")
         if self.chosen is not None:
