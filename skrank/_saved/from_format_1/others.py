@@ -1,26 +1,15 @@
-"""BuDROClassifier, RankAggregator and the measures."""
+"""BuDROClassifier and RankAggregator."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 
 def _share_schema(state: dict[str, Any]) -> None:
     if "_trees" in state:
         state |= {"_schema": state["_trees"].view.schema, "max_depth_": state["max_depth"]}
         state |= {"_curve": None, "small_groups_": [], "bins_": {}}
-
-
-def _record_no_bins(state: dict[str, Any]) -> None:
-    state["bins"] = {}  # The groups' labels still show the cuts.
-
-
-def _complete_report(state: dict[str, Any]) -> None:
-    _record_no_bins(state)
-    state["copies"] = pd.DataFrame(columns=["copy_of", "relation", "agreement"])
-    state["defect"] = None
 
 
 def _remember_ranking(state: dict[str, Any]) -> None:
@@ -31,7 +20,5 @@ def _remember_ranking(state: dict[str, Any]) -> None:
 
 STEPS: dict[str, Callable[[dict[str, Any]], None]] = {
     "BuDROClassifier": _share_schema,
-    "GroupGaps": _record_no_bins,
-    "AuditReport": _complete_report,
     "RankAggregator": _remember_ranking,
 }

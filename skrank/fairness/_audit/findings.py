@@ -1,46 +1,52 @@
-"""Everything that this family can measure about a fitted classifier, in one call."""
+"""Everything that this family can measure about a fitted model, in one call."""
 
 from collections.abc import Mapping, Sequence
-from math import prod
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from sklearn.base import clone
-from sklearn.utils import check_array, check_random_state
+from sklearn.pipeline import Pipeline
+from sklearn.utils import check_random_state
 
-from skrank._core.checks import check_count, check_number, check_row_order
-from skrank._core.table.containers import as_table
-from skrank._core.table.labels import read_classes
-from skrank._core.table.names import named_columns
-from skrank._core.table.reading import read_table
-from skrank._core.table.typed import Schema
-from skrank.fairness._attributes.copies import ONE_HOT, Copy
-from skrank.fairness._attributes.groups import Groups, column_groups, intersect
-from skrank.fairness._attributes.protected import copies_table, find_protected
-from skrank.fairness._audit.intervals import MAX_RATES, rates_and_gaps
-from skrank.fairness._audit.pairs import closest_pairs
-from skrank.fairness._audit.report import AuditReport
-from skrank.fairness._measures.consistency import (
-    Setting,
-    consistent_rows,
-    observed_settings,
-    read_vary,
+from skrank._core.checks import (
+    check_count,
+    check_number,
+    check_row_order,
+    check_sample_weight,
+    check_vector,
 )
-from skrank.fairness._measures.outcomes import LEAST_LEAD, Outcomes, read_outcomes
-from skrank.fairness._metric.projector import FairProjector
-from skrank.fairness._transport.worst_case import worst_case_loss
-
-_MAX_JOINT_COPIES = 200
+from skrank._core.table.containers import as_table, take_rows
+from skrank._core.table.reading import read_table
+from skrank.fairness._attributes.groups import split
+from skrank.fairness._audit.attributes import Choices, n_copies, read_attributes
+from skrank.fairness._audit.by_group import calibration_curves, compare_groups, with_ends
+from skrank.fairness._audit.differences import describe_pairs
+from skrank.fairness._audit.pairs import closest_pairs
+from skrank.fairness._audit.proxies import rank_proxies
+from skrank.fairness._audit.report import AuditReport
+from skrank.fairness._audit.robustness import balanced_weights, fair_points, worst_case
+from skrank.fairness._audit.scores import read_scores
+from skrank.fairness._audit.verdicts import judge, read_limits
+from skrank.fairness._measures.consistency import check_tolerance, prediction_shifts
+from skrank.fairness._measures.outcomes import (
+    LEAST_LEAD,
+    Amounts,
+    Outcomes,
+    read_outcomes,
+    row_weights,
+    target_type_of,
+)
 
 
 def audit(
     estimator: Any,
     X: Any,
     y: Any,
-    protected: Any,
+    protected: Any = None,
     *,
+    sensitive_features: Any = None,
+    sample_weight: Any = None,
+    limits: Mapping[str, Any] | None = None,
     vary: Any = None,
     bins: Mapping[Any, Any] | None = None,
     protect_copies: bool = True,
@@ -49,20 +55,32 @@ def audit(
     n_pairs: int = 5,
     pos_label: Any = None,
     min_count: int = 1,
+    target_type: str = "auto",
+    tolerance: float = 0.0,
     confidence: float = 0.95,
     random_state: Any = 0,
     n_jobs: int | None = None,
 ) -> AuditReport:
-    """Report how a fitted classifier treats groups, and people who are alike.
+    """Report how a fitted model treats groups and people who are alike, and judge it by limits.
 
     Parameters
     ----------
-    estimator : fitted classifier or Pipeline
-        Without ``predict_proba``, its robust loss is undefined.
-    X, y : held-out rows and their classes
-        X is as the estimator takes it, and includes the protected columns.
-    protected : str, int, list or callable
-        Each column is reported alone, and then all together.
+    estimator : fitted classifier, regressor or Pipeline
+        Without ``predict_proba``, a classifier has no calibration or robust loss.
+    X, y : held-out rows and their targets
+        X is as the estimator takes it.
+    protected : str, int, list or callable, default=None
+        The attributes that are columns of X. Each is reported alone, and then all together.
+    sensitive_features : array-like, DataFrame or dict of n_samples rows, default=None
+        The attributes that are held apart from X. Give these, `protected`, or both.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Sampling weights, for every measure. A heavy row is still one row's evidence, so they
+        never narrow an interval. Rows of zero weight are left out.
+    limits : dict, default=None
+        Such as ``{"equalized_odds": 0.05, "impact_ratio": 0.8}``, for each attribute alone. The
+        keys are the statistics of :func:`make_gap_scorer`, and for a regressor "error_gap". The
+        ratio's limit is a floor. Nest a dict under an attribute's name, or an intersection's,
+        to give it its own: ``{"sex & race": {"impact_ratio": 0.7}}``.
     vary : dict or list, default=None
         Further changes to try, as for :func:`consistency_score`. The protected columns are
         always varied, and their copies with them.
@@ -81,10 +99,15 @@ def audit(
         How many pairs of similar people with different predictions to list.
     pos_label, min_count
         As for :func:`group_gaps`.
+    target_type : {"auto", "classes", "continuous"}, default="auto"
+        "auto" goes by whether the estimator is a classifier or a regressor.
+    tolerance : float, default=0
+        As for :func:`consistency_score`.
     confidence : float, default=0.95
-        The level of the bootstrap intervals.
+        The level of the intervals, on which the verdicts rest.
     random_state : int, RandomState or None, default=0
-        Seeds the bootstrap, and the sample in which pairs are sought if X has over 20,000 rows.
+        Seeds the search for proxies, and for pairs if X has over 20,000 rows. No verdict depends
+        on it.
     n_jobs : int, default=None
         Threads for the adversary; None uses the available cores.
 
@@ -104,148 +127,152 @@ def audit(
     {'male': 0.8}
     >>> report.pairs["differences"][0]
     'male: 0 -> 1'
+    >>> model = LogisticRegression().fit(X[["years"]], y)
+    >>> limits = {"demographic_parity": 0.2}
+    >>> audit(model, X[["years"]], y, sensitive_features=X["male"], limits=limits).passed
+    True
     """
     check_count(n_pairs, "n_pairs", 0)
+    check_count(min_count, "min_count")
     check_number(confidence, "confidence", 0, 1, "neither")
-    limits = np.atleast_1d(budgets).tolist()
-    for budget in limits:
+    budgets = np.atleast_1d(budgets).tolist()
+    for budget in budgets:
         check_number(budget, "each budget", 0)
     random = check_random_state(random_state)
-    table = read_table(X)
-    X = as_table(X)
-    check_row_order(X=X, y=y)
-    read_classes(y, "y", table.shape[0])
-    named = named_columns(protected, X)
-    outcomes = read_outcomes(y, estimator.predict(X), pos_label)
-    parts = column_groups(X, named, bins)
-    attributes = _attributes(parts, outcomes)
-    schema, weights = table.schema, np.ones(table.shape[0])
-    copies = {
-        j: find_protected(np.array([j]), table, schema, weights, protect_copies).copies
-        for j in named.tolist()
-    }
-    changes = _changes(X, schema, copies, vary)
+    check_row_order(X=X, y=y, sensitive_features=sensitive_features, sample_weight=sample_weight)
+    X, y, table, apart, weights, kept = _read_rows(X, y, sensitive_features, sample_weight)
+    attributes = read_attributes(X, table, protected, apart, bins, protect_copies)
+    kind = target_type_of(estimator, target_type)
+    outcomes = read_outcomes(y, estimator.predict(X), pos_label, kind, weights)
+    is_continuous = isinstance(outcomes, Amounts)
+    check_tolerance(tolerance, "continuous" if is_continuous else "classes")
+    groupings = attributes.groupings(1 if isinstance(outcomes, Amounts) else len(outcomes.classes))
+    judged = read_limits(limits, attributes.names, list(groupings), is_continuous)
+    changes = attributes.changes(X, table, vary)
 
+    scores = read_scores(estimator, X, outcomes)
     found = {
-        name: rates_and_gaps(groups, outcomes, min_count, confidence, random)
-        for name, groups in attributes.items()
+        name: compare_groups(groups, outcomes, scores, min_count, confidence)
+        for name, groups in groupings.items()
     }
-    consistency = {
-        name: consistent_rows(estimator, X, choices).mean() if _n_copies(choices) > 1 else np.nan
-        for name, choices in changes.items()
+    gaps = [
+        {k: v for name, gap in each.gaps.items() for k, v in with_ends(name, *gap).items()}
+        for each in found.values()
+    ]
+    curves = {
+        name: calibration_curves(groupings[name], outcomes, scores) for name in attributes.names
     }
-    default_metric = FairProjector(named.tolist(), protect_copies=protect_copies)
-    metric = default_metric if fair_metric is None else clone(fair_metric)
-    points: Any = metric.fit(X, y).transform(X)
-    points = check_array(
-        points.toarray() if sparse.issparse(points) else points,
-        dtype=np.float64,
-        input_name="the output of fair_metric",
-    )
-    is_right = outcomes.truth == outcomes.predicted
+    shifts = _shifts(estimator, X, changes, tolerance, weights)
+    points = fair_points(fair_metric, X, y, attributes, protect_copies, weights)
+    pairs = closest_pairs(points, outcomes, n_pairs, random)
+    rows = pairs[["first", "second"]].to_numpy()
+    differences = describe_pairs(estimator, X, table, rows, attributes.columns)
     return AuditReport(
-        n_rows=len(is_right),
-        accuracy=float(is_right.mean()),
-        balanced_accuracy=float(np.average(is_right, weights=_balanced_weights(outcomes))),
+        n_rows=len(kept),
         confidence=confidence,
-        positive_label=outcomes.classes[outcomes.positive] if len(outcomes.classes) == 2 else None,
-        rates=pd.concat(
-            {k: rates for k, (rates, _) in found.items()}, names=["attribute", "group"]
+        rates=_stacked({name: each.rates for name, each in found.items()}),
+        gaps=pd.DataFrame(gaps, pd.Index(found, name="attribute")),
+        verdicts=judge(judged, found, min_count),
+        calibration=_stacked(curves),
+        proxies=rank_proxies(table, attributes, row_weights(outcomes), random),
+        consistency=shifts.pop("consistency"),
+        shifts=shifts if is_continuous else pd.DataFrame(),
+        worst_case=worst_case(points, outcomes, scores, budgets, n_jobs),
+        pairs=pairs.assign(
+            first=kept[rows[:, 0]], second=kept[rows[:, 1]], differences=differences
         ),
-        gaps=pd.DataFrame([gaps for _, gaps in found.values()], pd.Index(found, name="attribute")),
-        consistency=pd.Series(consistency, name="consistency").rename_axis("varied"),
-        worst_case=_worst_case(estimator, X, points, outcomes, limits, n_jobs),
-        pairs=closest_pairs(X, points, outcomes, n_pairs, random),
         defect=_defect(outcomes),
-        bins={name: cuts for part in parts for name, cuts in part.bins.items()},
-        copies=copies_table([each for found in copies.values() for each in found], schema),
+        bins={name: cuts for x in attributes.groups.values() for name, cuts in x.bins.items()},
+        copies=attributes.copies_table,
+        model=_model_name(estimator),
+        is_weighted=weights is not None,
+        held_apart=tuple(str(name) for name, _ in apart),
+        min_count=min_count,
+        tolerance=tolerance,
+        **_performance(outcomes),
     )
 
 
-def _attributes(parts: list[Groups], outcomes: Outcomes) -> dict[str, Groups]:
-    """Each protected column's groups; then their intersections, unless they are too many."""
-    most = MAX_RATES // len(outcomes.classes)
-    for part in parts:
-        if len(part.labels) > most:
-            raise ValueError(
-                f"Protected column {part.labels.name!r} has {len(part.labels):,} groups, over "
-                f"the audit's limit of {most:,}. Merge the rare ones, or use group_gaps."
-            )
-    attributes = {
-        part.labels.name: Groups(part.codes, part.labels.astype(object)) for part in parts
+def _read_rows(X: Any, y: Any, sensitive_features: Any, sample_weight: Any) -> tuple[Any, ...]:
+    """Check the inputs' lengths, and leave out the rows of zero weight.
+
+    Returns X, y, X's table, the attributes held apart, the weights, and the rows' first positions.
+    """
+    table = read_table(X)
+    X, n_rows = as_table(X), table.shape[0]
+    targets = check_vector(y, "y", n_rows)
+    apart = (
+        []
+        if sensitive_features is None
+        else split(sensitive_features, n_rows, "sensitive_features")
+    )
+    weights = check_sample_weight(sample_weight, n_rows)
+    kept = np.flatnonzero(weights)
+    if len(kept) < n_rows:
+        X, y = take_rows(X, kept), targets[kept]
+        table, apart = read_table(X), [(name, values[kept]) for name, values in apart]
+    weights = weights[kept] / weights[kept].mean()
+    return X, y, table, apart, None if sample_weight is None else weights, kept
+
+
+def _stacked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat(tables, names=["attribute", "group"])
+
+
+def _shifts(
+    estimator: Any,
+    X: Any,
+    changes: dict[str, Choices],
+    tolerance: float,
+    weights: np.ndarray | None,
+) -> pd.DataFrame:
+    """How often, and how far, each change moves a prediction."""
+    index = pd.Index(changes, name="varied")
+    table = pd.DataFrame(np.nan, index, ["consistency", "mean_shift", "max_shift"])
+    for name, choices in changes.items():
+        if n_copies(choices) > 1:
+            shifts = prediction_shifts(estimator.predict, X, choices)
+            means = (np.average(each, weights=weights) for each in (shifts <= tolerance, shifts))
+            table.loc[name] = [*means, shifts.max()]
+    return table
+
+
+def _performance(outcomes: Outcomes | Amounts) -> dict[str, Any]:
+    if isinstance(outcomes, Amounts):
+        return {
+            "target_type": "continuous",
+            "accuracy": np.nan,
+            "balanced_accuracy": np.nan,
+            "positive_label": None,
+            "r2": outcomes.lead_over_chance()[0],
+            "rmse": outcomes.squared_error**0.5,
+        }
+    is_right = outcomes.truth == outcomes.predicted
+    return {
+        "accuracy": float(np.average(is_right, weights=outcomes.weights)),
+        "balanced_accuracy": float(np.average(is_right, weights=balanced_weights(outcomes))),
+        "positive_label": outcomes.positive_label,
     }
-    if len(parts) > 1 and len((joint := intersect(parts)).labels) <= most:
-        labels = pd.Index([" & ".join(map(str, label)) for label in joint.labels], dtype=object)
-        attributes[" & ".join(attributes)] = Groups(joint.codes, labels)
-    return attributes
 
 
-def _changes(
-    X: Any, schema: Schema, protected: dict[int, list[Copy]], vary: Any
-) -> dict[str, list[list[Setting]]]:
-    """Vary each protected column with its copies, then all together, then the user's choice."""
-    changes: dict[str, list[list[Setting]]] = {}
-    covered: set[int] = set()
-    for position, copies in protected.items():
-        if position not in covered:
-            block = [position, *(each.column for each in copies if each.relation == ONE_HOT)]
-            others = [each.column for each in copies if each.relation != ONE_HOT]
-            covered.update(block, others)
-            changes[schema.name(position)] = [observed_settings(X, block, others)]
-    joint = [choices[0] for choices in changes.values()]
-    if len(joint) > 1 and _n_copies(joint) <= _MAX_JOINT_COPIES:
-        changes[" & ".join(changes)] = joint
-    if vary is not None:
-        choices = read_vary(vary, X)
-        varied = dict.fromkeys(j for settings in choices for setting in settings for j in setting)
-        name = " & ".join(map(schema.name, varied))
-        changes[f"{name} (as given)" if name in changes else name] = choices
-    return changes
-
-
-def _defect(outcomes: Outcomes) -> str | None:
+def _defect(outcomes: Outcomes | Amounts) -> str | None:
     """Say so if the model's fairness means nothing."""
     lead, error = outcomes.lead_over_chance()
+    first, is_amount = outcomes.predicted[0], isinstance(outcomes, Amounts)
     if outcomes.is_constant:
-        return f"The model predicts {outcomes.classes[outcomes.predicted[0]]} for every row"
+        value = f"{first:g}" if isinstance(outcomes, Amounts) else outcomes.classes[first]
+        return f"The model predicts {value} for every row"
+    if np.isnan(lead):
+        return "The model cannot be told from chance on rows that all have one target"
     if lead < max(LEAST_LEAD, 1.645 * error):
-        return "The model is no better than chance on these rows"
+        baseline = "predicting the mean" if is_amount else "chance"
+        return f"The model is no better than {baseline} on these rows"
     return None
 
 
-def _n_copies(choices: list[list[Setting]]) -> int:
-    return prod(map(len, choices))
-
-
-def _balanced_weights(outcomes: Outcomes) -> np.ndarray:
-    return 1 / np.bincount(outcomes.truth)[outcomes.truth]
-
-
-def _worst_case(
-    estimator: Any,
-    X: Any,
-    points: np.ndarray,
-    outcomes: Outcomes,
-    budgets: list[float],
-    n_jobs: int | None,
-) -> pd.DataFrame:
-    def worst(loss: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-        return worst_case_loss(points, loss, outcomes.truth, weights, budgets, n_jobs=n_jobs)
-
-    errors = outcomes.predicted[:, None] != np.arange(len(outcomes.classes))
-    columns = {
-        "robust_loss": worst(_log_loss(estimator, X, outcomes))
-        if hasattr(estimator, "predict_proba")
-        else np.nan,
-        "accuracy": 1 - worst(errors).clip(0, 1),
-        "balanced_accuracy": 1 - worst(errors, _balanced_weights(outcomes)).clip(0, 1),
-    }
-    return pd.DataFrame(columns, pd.Index(budgets, name="budget"))
-
-
-def _log_loss(estimator: Any, X: Any, outcomes: Outcomes) -> np.ndarray:
-    """Each row's loss under each label. A class that the model does not know has probability 0."""
-    known = np.asarray(getattr(estimator, "classes_", outcomes.classes)).tolist()
-    by_class = dict(zip(known, np.asarray(estimator.predict_proba(X), float).T, strict=True))
-    probabilities = [by_class.get(label, np.zeros(X.shape[0])) for label in outcomes.classes]
-    return -np.log(np.column_stack(probabilities).clip(np.finfo(float).eps))
+def _model_name(estimator: Any) -> str:
+    """Only class names: a repr may hold the values of parameters, and those may hold data."""
+    inner = getattr(estimator, "best_estimator_", estimator)
+    if isinstance(inner, Pipeline):
+        return ", then ".join(_model_name(step) for _, step in inner.steps if hasattr(step, "fit"))
+    return type(inner).__name__

@@ -1,67 +1,141 @@
-"""Bootstrap intervals for the groups' rates and gaps.
+"""Intervals for the groups' rates and means, and for the gaps and ratios between them.
 
-Every rate depends on the rows only through a table of counts, so the Bayesian bootstrap (Rubin,
-1981) is one gamma draw per count, whatever the number of rows.
+A rate has Jeffreys' interval and a mean has Student's. A pair's interval is put together from its
+two groups' (Newcombe, 1998; Donner and Zou, 2012), so nothing is drawn at random.
 """
 
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
 import numpy as np
-import pandas as pd
+from scipy.special import betaincinv, stdtrit
 
-from skrank.fairness._attributes.groups import Groups
-from skrank.fairness._measures.gaps import (
-    gaps_between,
-    group_rates,
-    root_mean_square,
-    share,
-    spread,
-    tally,
-)
-from skrank.fairness._measures.outcomes import Outcomes
-
-MAX_RATES = 2000
-_DRAWS = 2000
+from skrank.fairness._measures.gaps import share
 
 
-def rates_and_gaps(
-    groups: Groups,
-    outcomes: Outcomes,
-    min_count: int,
-    confidence: float,
-    random: np.random.RandomState,
-) -> tuple[pd.DataFrame, dict[str, float]]:
-    """Return the rates by group and the two gaps, each followed by its ``_low`` and ``_high``."""
-    result = gaps_between(groups, outcomes, min_count=min_count)
-    counts, rates = tally(groups, outcomes), result.rates.to_numpy()
-    # Half a row of each outcome gives a rate of 0 or 1 in a small group an honest width.
-    has_rows = counts.sum(axis=-1, keepdims=True) > 0
-    draws = random.standard_gamma((counts + 0.5) * has_rows, (_DRAWS, *counts.shape))
-    drawn_rates = np.where(np.isnan(rates), np.nan, share(draws[..., 1], draws.sum(axis=-1)))
+@dataclass(frozen=True)
+class Estimates:
+    """One value per group, and how many equally weighted rows would make it as precise.
 
-    seen = group_rates(counts, rates, outcomes.positive)
-    drawn = group_rates(draws, drawn_rates, outcomes.positive)
-    if len(outcomes.classes) > 2:
-        for code, label in enumerate(outcomes.classes):
-            seen[f"recall[{label}]"], drawn[f"recall[{label}]"] = (
-                rates[:, code],
-                drawn_rates[..., code],
-            )
-    table = {"count": result.by_group["count"].to_numpy()}
-    for name, rate in seen.items():
-        low, high = np.quantile(drawn[name], [(1 - confidence) / 2, (1 + confidence) / 2], axis=0)
-        table |= {
-            name: rate,
-            f"{name}_low": np.minimum(low, rate),
-            f"{name}_high": np.maximum(high, rate),
-        }
+    A mean also has the standard `deviation` of its rows. A rate has none.
+    """
 
-    # Noise only ever widens a range, so percentiles of the gap would never reach zero. Instead,
-    # a gap is off by no more than the range of the rates' errors.
-    errors = spread(drawn_rates - rates)
-    gaps: dict[str, float] = {}
-    for name, gap, error in (
-        ("max", result.max, errors.max(axis=-1)),
-        ("rms", result.rms, root_mean_square(errors)),
-    ):
-        low, high = np.clip(gap + np.quantile(error, confidence) * np.array([-1, 1]), 0, 1)
-        gaps |= {name: gap, f"{name}_low": low, f"{name}_high": high}
-    return pd.DataFrame(table, groups.labels), gaps
+    value: np.ndarray
+    size: np.ndarray
+    deviation: np.ndarray | None = None
+
+    def bounds(self, tail: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return the ends beyond each of which the truth lies with probability `tail`."""
+        if self.deviation is not None:
+            reach = -stdtrit(self.size, tail) * self.deviation / np.sqrt(self.size)
+            return self.value - reach, self.value + reach
+        hits, misses = self.size * self.value + 0.5, self.size * (1 - self.value) + 0.5
+        low, high = betaincinv(hits, misses, tail), 1 - betaincinv(misses, hits, tail)
+        return np.minimum(low, self.value), np.maximum(high, self.value)
+
+    def where(self, is_kept: np.ndarray) -> "Estimates":
+        """Make the other groups' values undefined."""
+        return replace(self, value=np.where(is_kept, self.value, np.nan))
+
+    def complement(self) -> "Estimates":
+        return replace(self, value=1 - self.value)
+
+
+class Interval(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+UNDEFINED = Interval(np.nan, np.nan, np.nan)
+
+
+def group_rates(codes: np.ndarray, is_hit: np.ndarray, weights: np.ndarray) -> Estimates:
+    """Return each group's weighted share of hits. It is undefined for a group with no weight."""
+    total, squares = np.bincount(codes, weights), np.bincount(codes, weights**2)
+    rate = share(np.bincount(codes, weights * is_hit), total).clip(0, 1)
+    # Kish's size is too large where the heavy rows are the ones that stand out.
+    variance = share(np.bincount(codes, (weights * (is_hit - rate[codes])) ** 2), total**2)
+    return Estimates(rate, np.fmin(share(total**2, squares), share(rate * (1 - rate), variance)))
+
+
+def group_means(
+    codes: np.ndarray, values: np.ndarray, weights: np.ndarray, usual: float | None = None
+) -> Estimates:
+    """Return each group's weighted mean. Every group must have some weight.
+
+    One row's worth of the `usual` variance, by default everybody's, gives a width to a group of
+    one row or of equal values.
+    """
+    total, squares = np.bincount(codes, weights), np.bincount(codes, weights**2)
+    mean, size = np.bincount(codes, weights * values) / total, total**2 / squares
+    variance = np.bincount(codes, (weights * (values - mean[codes])) ** 2) / squares
+    if usual is None:
+        usual = np.average((values - np.average(values, weights=weights)) ** 2, weights=weights)
+    return Estimates(mean, size, np.sqrt(variance + usual / size))
+
+
+def auc_size(auc: np.ndarray, n_positive: np.ndarray, n_negative: np.ndarray) -> np.ndarray:
+    """Return the rows behind a rate that is as precise as this AUC (Hanley and McNeil, 1982)."""
+    per_row = (1 - auc) / (2 - auc) + auc / (1 + auc)
+    return n_positive * n_negative / (1 + ((n_positive + n_negative) / 2 - 1) * per_row)
+
+
+def gap_intervals(rates: list[Estimates], confidence: float) -> list[Interval]:
+    """Return each rate's highest value minus its lowest, with ends that hold for all together.
+
+    Noise only ever widens a range, so the lower end shares its chance of error among all the
+    pairs. The upper end need not: it is wrong only if the truly widest pair's is.
+    """
+    strict, plain = _tails(rates, confidence)
+    found = []
+    for rate in rates:
+        if not _n_pairs(rate):
+            found.append(UNDEFINED)
+            continue
+        gap = np.nanmax(rate.value) - np.nanmin(rate.value)
+        low, high = _least_differences(rate, strict), -_least_differences(rate, plain)
+        found.append(Interval(gap, max(np.nanmax(low), 0.0), np.nanmax(high)))
+    return found
+
+
+def ratio_interval(rates: list[Estimates], confidence: float) -> Interval:
+    """Return the least ratio of two groups' values of any rate, with ends as for a gap."""
+    strict, plain = _tails(rates, confidence)
+    found = [
+        (
+            np.nanmin(rate.value) / np.nanmax(rate.value),
+            np.nanmin(_least_ratios(rate, plain)),
+            1 / max(np.nanmax(_least_ratios(rate, strict)), 1.0),
+        )
+        for rate in rates
+        if _n_pairs(rate) and np.nanmax(rate.value) > 0
+    ]
+    return Interval(*np.min(found, axis=0)) if found else UNDEFINED
+
+
+def _n_pairs(rate: Estimates) -> int:
+    n_groups = int(np.isfinite(rate.value).sum())
+    return n_groups * (n_groups - 1)
+
+
+def _tails(rates: list[Estimates], confidence: float) -> tuple[float, float]:
+    return (1 - confidence) / max(sum(map(_n_pairs, rates)), 2), (1 - confidence) / 2
+
+
+def _least_differences(rate: Estimates, tail: float) -> np.ndarray:
+    """The lower end for row's value minus column's, for each pair of groups."""
+    value, (low, high) = rate.value, rate.bounds(tail)
+    ends = value[:, None] - value - np.hypot((value - low)[:, None], high - value)
+    np.fill_diagonal(ends, np.nan)
+    return ends
+
+
+def _least_ratios(rate: Estimates, tail: float) -> np.ndarray:
+    """The lower end for row's value over column's: a quadratic's root, in its stable form."""
+    value, (low, high) = rate.value, rate.bounds(tail)
+    product, above = np.outer(value, value), (low * (2 * value - low))[:, None]
+    root = np.sqrt(np.maximum(product**2 - above * high * (2 * value - high), 0))
+    ends = above / np.maximum(product + root, np.finfo(float).tiny)
+    np.fill_diagonal(ends, np.nan)
+    return ends

@@ -1,32 +1,30 @@
 """The most similar people who got different outcomes."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from sklearn.metrics import pairwise_distances_argmin_min
 
-from skrank._core.table.containers import column_names, raw_column, take_rows
-from skrank.fairness._measures.outcomes import Outcomes
+from skrank.fairness._measures.outcomes import Amounts, Outcomes
 
-_COLUMNS = ["first", "second", "distance", "first_prediction", "second_prediction", "differences"]
 _MAX_ROWS = 20_000
 
 
 def closest_pairs(
-    X: Any, points: np.ndarray, outcomes: Outcomes, n_pairs: int, random: np.random.RandomState
+    points: np.ndarray, outcomes: Outcomes | Amounts, n_pairs: int, random: np.random.RandomState
 ) -> pd.DataFrame:
-    """Pair rows with their nearest row of another predicted class, and keep the closest pairs.
+    """Pair rows with their nearest row of a different prediction, and keep the closest pairs.
 
     A row, or a duplicate of it, is in at most one pair. A large table is searched in a sample.
     """
     rows = np.sort(random.permutation(len(points))[:_MAX_ROWS])
-    predicted = outcomes.predicted[rows]
+    levels, apart = _levels(outcomes)
+    levels = levels[rows]
     firsts, seconds = [rows[:0]], [rows[:0]]
-    for label in np.unique(predicted)[1:] if n_pairs else ():
-        these, lower = rows[predicted == label], rows[predicted < label]
-        firsts.append(lower[pairwise_distances_argmin_min(points[these], points[lower])[0]])
-        seconds.append(these)
+    for level in np.unique(levels) if n_pairs else ():
+        these, lower = rows[levels == level], rows[levels <= level - apart]
+        if len(lower):
+            firsts.append(lower[pairwise_distances_argmin_min(points[these], points[lower])[0]])
+            seconds.append(these)
     first, second = np.concatenate(firsts), np.concatenate(seconds)
     distances = np.linalg.norm(points[first] - points[second], axis=1).round(9)
 
@@ -39,24 +37,22 @@ def closest_pairs(
             chosen.append(pair)
         if len(chosen) == n_pairs:
             break
-    first, second = first[chosen], second[chosen]
-    index = X.index if isinstance(X, pd.DataFrame) else np.arange(len(points))
-    predictions = (outcomes.classes[outcomes.predicted[side]] for side in (first, second))
-    differences = [_differences(X, rows) for rows in np.column_stack([first, second])]
-    values = list(index[first]), list(index[second]), distances[chosen], *predictions, differences
-    return pd.DataFrame(dict(zip(_COLUMNS, values, strict=True)))
+    pairs = {"first": first[chosen], "second": second[chosen], "distance": distances[chosen]}
+    for side in ("first", "second"):
+        predicted = outcomes.predicted[pairs[side]]
+        pairs[f"{side}_prediction"] = (
+            predicted if isinstance(outcomes, Amounts) else outcomes.classes[predicted]
+        )
+    return pd.DataFrame(pairs)
 
 
-def _differences(X: Any, rows: np.ndarray) -> str:
-    pair = take_rows(X, rows)
-    changes = []
-    for position, name in enumerate(column_names(X) or (f"x{j}" for j in range(X.shape[1]))):
-        first, second = raw_column(pair, position)
-        missing = int(pd.isna(first)) + int(pd.isna(second))
-        if missing == 1 or (not missing and first != second):
-            changes.append(f"{name}: {_text(first)} -> {_text(second)}")
-    return "; ".join(changes)
+def _levels(outcomes: Outcomes | Amounts) -> tuple[np.ndarray, int]:
+    """Return each row's level, and how many levels apart two predictions count as different.
 
-
-def _text(value: Any) -> str:
-    return f"{value:g}" if isinstance(value, float | np.floating) else str(value)
+    Amounts are cut into bands of a quarter of their standard deviation, so a pair differs by over
+    half of one.
+    """
+    if isinstance(outcomes, Outcomes):
+        return outcomes.predicted, 1
+    above = outcomes.predicted - outcomes.predicted.min()
+    return (above / (above.std() / 4 or 1.0)).astype(np.intp), 3

@@ -1,6 +1,7 @@
 """Whether a prediction survives a change to columns that should not count."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 from itertools import product
 from math import prod
 from typing import Any
@@ -8,20 +9,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skrank._core.checks import check_row_order, check_sample_weight
+from skrank._core.checks import check_number, check_row_order, check_sample_weight
 from skrank._core.table.bins import has_many_values
 from skrank._core.table.containers import as_table, raw_column, with_columns
 from skrank._core.table.labels import joint_codes
 from skrank._core.table.names import named_columns
 from skrank._core.table.values import as_numbers, column_kind, factorize, with_distinct_values
+from skrank.fairness._measures.outcomes import has_fractions, target_type_of
 
 MAX_COPIES = 10_000
+_ROUNDING = 8  # Units in the last place, of the largest prediction.
 
 # One way to set some columns: their positions and the values to give them.
 Setting = dict[int, Any]
 
 
-def consistency_score(estimator: Any, X: Any, vary: Any, *, sample_weight: Any = None) -> float:
+def consistency_score(
+    estimator: Any, X: Any, vary: Any, *, sample_weight: Any = None, tolerance: float = 0.0
+) -> float:
     """Return the share of rows whose prediction is the same whatever values some columns take.
 
     X is copied once for each combination of values, with the columns set to that combination
@@ -29,7 +34,7 @@ def consistency_score(estimator: Any, X: Any, vary: Any, *, sample_weight: Any =
 
     Parameters
     ----------
-    estimator : fitted classifier or Pipeline
+    estimator : fitted classifier, regressor or Pipeline
     X : DataFrame, array or sparse matrix
         As the estimator takes it. The copies keep its container and dtypes.
     vary : dict, or one column, a list of columns or a callable
@@ -39,6 +44,9 @@ def consistency_score(estimator: Any, X: Any, vary: Any, *, sample_weight: Any =
         minimum, deciles and maximum. At most 10,000 combinations are allowed.
     sample_weight : array-like of shape (n_samples,), default=None
         Weights of the rows in the share.
+    tolerance : float, default=0
+        How far a regressor's predictions for a row may differ, in the target's units, and still
+        count as one. Rounding error is always allowed.
 
     Returns
     -------
@@ -58,11 +66,24 @@ def consistency_score(estimator: Any, X: Any, vary: Any, *, sample_weight: Any =
     check_row_order(X=X, sample_weight=sample_weight)
     X = as_table(X)
     weights = check_sample_weight(sample_weight, X.shape[0])
-    return float(np.average(consistent_rows(estimator, X, read_vary(vary, X)), weights=weights))
+    check_tolerance(tolerance, target_type_of(estimator))
+    shifts = prediction_shifts(estimator.predict, X, read_vary(vary, X))
+    return float(np.average(shifts <= tolerance, weights=weights))
 
 
-def consistent_rows(estimator: Any, X: Any, choices: list[list[Setting]]) -> np.ndarray:
-    """Mark the rows that get one prediction under every combination of one setting per choice."""
+def check_tolerance(tolerance: Any, target_type: str) -> None:
+    check_number(tolerance, "tolerance", 0)
+    if tolerance and target_type == "classes":
+        raise ValueError("tolerance is for a regressor: classes are the same or not. Omit it.")
+
+
+def prediction_shifts(
+    predict: Callable[[Any], Any], X: Any, choices: list[list[Setting]]
+) -> np.ndarray:
+    """Return the range of each row's predictions, over the combinations of one setting per choice.
+
+    Labels that are not numbers are 0 apart if they are equal, and otherwise infinitely far.
+    """
     n_copies = prod(map(len, choices))
     _check_copies(n_copies)
     if n_copies < 2:
@@ -70,13 +91,21 @@ def consistent_rows(estimator: Any, X: Any, choices: list[list[Setting]]) -> np.
             "vary leaves nothing to compare: its columns take only one value. "
             "Give at least two, as {column: values}."
         )
-    first, consistent = None, np.ones(X.shape[0], dtype=bool)
-    for settings in product(*choices):
-        copy = with_columns(X, {j: value for each in settings for j, value in each.items()})
-        predicted = np.asarray(estimator.predict(copy)).reshape(X.shape[0], -1)
-        first = predicted if first is None else first
-        consistent &= (predicted == first).all(axis=1)
-    return consistent
+    copies = (
+        with_columns(X, {j: value for each in settings for j, value in each.items()})
+        for settings in product(*choices)
+    )
+    predictions = (np.asarray(predict(copy)).reshape(X.shape[0], -1) for copy in copies)
+    low = high = next(predictions)
+    if low.dtype.kind not in "iuf":
+        is_changed = reduce(np.logical_or, ((each != low).any(axis=1) for each in predictions))
+        return np.where(is_changed, np.inf, 0.0)
+    for each in predictions:
+        low, high = np.minimum(low, each), np.maximum(high, each)
+    shifts = (high - low).max(axis=1).astype(np.float64)
+    if has_fractions(high):  # Whole numbers may be labels.
+        shifts[shifts <= _ROUNDING * np.spacing(np.abs(high).max())] = 0.0
+    return shifts
 
 
 def read_vary(vary: Any, X: Any) -> list[list[Setting]]:

@@ -95,3 +95,14 @@ def test_a_vary_that_could_only_mislead_is_refused(vary, message):
     X = pd.DataFrame({"role": ["Husband", "Wife"], "same": 1, "age": [30, 40]})
     with pytest.raises(ValueError, match=message):
         consistency_score(spy()[0], X, vary)
+
+
+def test_a_regressor_is_consistent_within_the_tolerance_and_despite_rounding(fitted):
+    X = np.column_stack([np.arange(100) % 2, np.arange(100) + 0.5])
+    model = SimpleNamespace(predict=lambda X: X[:, 0] * X[:, 1])
+    assert consistency_score(model, X, [0]) == 0
+    assert consistency_score(model, X, [0], tolerance=30) == 0.3
+    rounded = SimpleNamespace(predict=lambda X: X[:, 1] / 3 + 0.1 * X[:, 0] - 0.1 * X[:, 0])
+    assert consistency_score(rounded, X, [0]) == 1
+    with pytest.raises(ValueError, match="for a regressor"):
+        consistency_score(*fitted, [0], tolerance=1)

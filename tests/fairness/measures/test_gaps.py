@@ -131,3 +131,54 @@ def test_series_match_by_position_unless_their_indexes_say_otherwise():
 def test_bad_input_names_its_cause(predicted, groups, message):
     with pytest.raises(ValueError, match=message):
         group_gaps([0, 1], predicted, sensitive_features=list(groups))
+
+
+@pytest.mark.parametrize(("n_classes", "pos_label"), [(2, None), (2, 0), (3, 1), (3, None)])
+def test_selection_measures_match_fairlearn_for_the_worst_positive_class(n_classes, pos_label):
+    truth, predicted, groups, weights = outcomes(n_classes)
+    options = {"sensitive_features": groups["race"], "sample_weight": weights}
+    result = group_gaps(truth, predicted, pos_label=pos_label, **options)
+    labels = [pos_label] if pos_label is not None else [1] if n_classes == 2 else range(3)
+    for found, worst, measure in (
+        (result.selection_gap, max, metrics.demographic_parity_difference),
+        (result.impact_ratio, min, metrics.demographic_parity_ratio),
+        (result.equal_opportunity, max, metrics.equal_opportunity_difference),
+    ):
+        expected = [measure(1 * (truth == c), 1 * (predicted == c), **options) for c in labels]
+        assert found == pytest.approx(worst(expected))
+
+
+def test_a_small_group_is_left_out_of_the_selection_measures_too():
+    gaps = partial(group_gaps, [0, 1] * 2 + [1], [0, 1] * 2 + [0], sensitive_features=list("aabbc"))
+    assert (gaps().selection_gap, gaps().impact_ratio) == (0.5, 0)
+    assert (gaps(min_count=2).selection_gap, gaps(min_count=2).impact_ratio) == (0, 1)
+
+
+@pytest.mark.parametrize("dtypes", [(float, float), (int, float), (int, int), ("Int64", float)])
+def test_the_gap_of_amounts_is_fairlearns_difference_in_mean_prediction(dtypes):
+    _, _, groups, weights = outcomes(2)
+    prices = np.random.default_rng(0).normal(2e5 + 1e4 * groups["sex"], 3e4, (2, 600))
+    truth, predicted = (
+        pd.Series(x if t is float else x.round()).astype(t)
+        for x, t in zip(prices, dtypes, strict=True)
+    )
+    frame = metrics.MetricFrame(
+        metrics=metrics.mean_prediction,
+        y_true=truth,
+        y_pred=predicted,
+        sensitive_features=groups,
+        sample_params={"sample_weight": weights},
+    )
+    result = group_gaps(truth, predicted, sensitive_features=groups, sample_weight=weights)
+    assert_allclose(result.by_group["mean_prediction"], frame.by_group)
+    assert_allclose([result.max, result.selection_gap], frame.difference())
+    assert result.target_type == "continuous" and np.isnan(result.impact_ratio)
+
+
+def test_many_whole_numbers_are_classes_on_evidence_and_otherwise_the_user_is_asked():
+    truth, predicted, groups, _ = outcomes(30)
+    gaps = partial(group_gaps, sensitive_features=groups["sex"])
+    assert gaps(truth, predicted).target_type == "classes"
+    with pytest.raises(ValueError, match="classes or amounts"):
+        gaps(truth, truth + 1)
+    assert_allclose(gaps(truth, truth + 1, target_type="continuous").by_group["mean_error"], 1)

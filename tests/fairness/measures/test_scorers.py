@@ -3,11 +3,14 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from fairlearn import metrics
 from sklearn import config_context
+from sklearn.dummy import DummyRegressor
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeRegressor
 
 from skrank.fairness import (
     RUVDebiaser,
@@ -89,3 +92,44 @@ def test_the_rule_warns_and_takes_the_closest_if_none_is_within_the_limit():
 def test_the_rule_lists_the_scorers_if_one_is_misnamed():
     with pytest.raises(ValueError, match="'accuracy', 'gap'"):
         most_accurate_within(at_most={"sex_gap": 0.1})(RESULTS)
+
+
+@pytest.mark.parametrize("positive", [0, 1])
+@pytest.mark.parametrize(
+    ("statistic", "sign", "measure"),
+    [
+        ("equalized_odds", -1, metrics.equalized_odds_difference),
+        ("equal_opportunity", -1, metrics.equal_opportunity_difference),
+        ("demographic_parity", -1, metrics.demographic_parity_difference),
+        ("selection_gap", -1, metrics.demographic_parity_difference),
+        ("impact_ratio", 1, metrics.demographic_parity_ratio),
+    ],
+)
+def test_each_named_statistic_is_fairlearns(statistic, sign, measure, positive):
+    X, y = hiring(300)
+    model = LogisticRegression().fit(X, y)
+    truth, predicted = (1 * (each == positive) for each in (y, model.predict(X)))
+    scorer = make_gap_scorer("male", statistic=statistic, pos_label=positive)
+    expected = sign * measure(truth, predicted, sensitive_features=X["male"])
+    assert scorer(model, X, y) == pytest.approx(expected)
+
+
+def test_a_rate_that_the_statistic_does_not_use_gives_no_warning():
+    X, y = hiring()
+    y = y | X["male"]  # No man is negative.
+    model = LogisticRegression().fit(X, y)
+    assert make_gap_scorer("male", statistic="equal_opportunity")(model, X, y) < 0
+
+
+def test_a_regressor_is_scored_in_its_units_whatever_its_targets_look_like():
+    X, _ = hiring()
+    grades = X["test"].round().astype(int)
+    model = DecisionTreeRegressor(random_state=0).fit(X, grades)  # It predicts whole numbers.
+    assert make_gap_scorer("male")(model, X, grades) == pytest.approx(
+        -np.ptp(grades.groupby(X["male"]).mean())
+    )
+    with pytest.raises(ValueError, match="needs classes"):
+        make_gap_scorer("male", statistic="impact_ratio")(model, X, grades)
+    for scorer in (make_gap_scorer("male"), make_consistency_scorer("male")):
+        with pytest.warns(UndefinedMetricWarning, match="no better than chance"):
+            assert np.isnan(scorer(DummyRegressor().fit(X, grades), X, grades))
