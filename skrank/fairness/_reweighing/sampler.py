@@ -8,11 +8,11 @@ from sklearn.utils import Tags, check_random_state
 
 from skrank._core.checks import check_row_order
 from skrank._core.table.containers import take_rows
-from skrank._core.table.labels import joint_codes, read_classes
+from skrank._core.table.labels import joint_codes
 from skrank._core.table.reading import validate_table
 from skrank._saved.state import Saved
 from skrank.fairness._attributes.groups import column_groups, intersect
-from skrank.fairness._reweighing.weights import reweighing_factors
+from skrank.fairness._reweighing.weights import reweighing_factors, target_codes
 
 
 class ReweighingSampler(Saved, BaseEstimator):
@@ -30,6 +30,10 @@ class ReweighingSampler(Saved, BaseEstimator):
     bins : dict, default=None
         Cut points for columns, such as ``{"age": [25]}``, or None to group one by its values.
         Others are cut at their quartiles if they are continuous.
+    target_type : {"auto", "classes", "continuous"}, default="auto"
+        "auto" takes a y of numbers for continuous if they have fractions or many values.
+    n_target_bins : int, default=10
+        How many classes, of equal size, a continuous y is cut into.
     random_state : int, RandomState or None, default=None
         Decides which rows are dropped or repeated.
 
@@ -39,6 +43,8 @@ class ReweighingSampler(Saved, BaseEstimator):
         The rows that the last ``fit_resample`` returned, in order.
     bins_ : dict
         The cut points of each column that was cut.
+    target_cuts_ : list of float or None
+        The cut points of a continuous y. None if it was read as classes.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Only if X had string column names.
@@ -54,9 +60,19 @@ class ReweighingSampler(Saved, BaseEstimator):
     {'f': 0.5, 'm': 0.5}
     """
 
-    def __init__(self, protected: Any, *, bins: Any = None, random_state: Any = None) -> None:
+    def __init__(
+        self,
+        protected: Any,
+        *,
+        bins: Any = None,
+        target_type: str = "auto",
+        n_target_bins: int = 10,
+        random_state: Any = None,
+    ) -> None:
         self.protected = protected
         self.bins = bins
+        self.target_type = target_type
+        self.n_target_bins = n_target_bins
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -65,7 +81,7 @@ class ReweighingSampler(Saved, BaseEstimator):
             raise ValueError("ReweighingSampler requires y to be passed, but the target y is None.")
         n_rows = validate_table(self, X).shape[0]
         check_row_order(X=X, y=y)
-        _, labels = read_classes(y, "y", n_rows)
+        labels, self.target_cuts_ = target_codes(y, n_rows, self.target_type, self.n_target_bins)
         found = intersect(column_groups(X, self.protected, self.bins))
         groups, self.bins_ = found.codes, found.bins
         weights = reweighing_factors(groups, labels, np.ones(n_rows))

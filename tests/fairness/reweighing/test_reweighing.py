@@ -61,6 +61,27 @@ def test_in_a_pipeline_the_sampler_removes_the_models_use_of_the_group():
     assert len(fair.predict(X[:7])) == 7
 
 
-def test_a_continuous_target_is_refused():
-    with pytest.raises(ValueError, match="continuous"):
-        reweighing_weights([0.5, 1.2], sensitive_features=[0, 1])
+@pytest.mark.parametrize("dtype", [float, int])
+def test_a_continuous_target_loses_its_gap_between_groups(dtype):
+    X, _ = biased()
+    pay = (1000 * (50 + 10 * X["sex"] + np.random.default_rng(1).normal(0, 10, 2000))).astype(dtype)
+    weights = reweighing_weights(pay, sensitive_features=X["sex"])
+    means = [np.average(pay, weights=weights * (X["sex"] == sex)) for sex in (0, 1)]
+    assert np.ptp(means) < 600
+    deciles = pd.qcut(pay, 10, labels=False)
+    assert_allclose(weights, reweighing_weights(deciles, sensitive_features=X["sex"]))
+    sampler = ReweighingSampler("sex", random_state=0)
+    X_new, pay_new = sampler.fit_resample(X, pay)
+    assert np.ptp(pay_new.groupby(X_new["sex"].to_numpy()).mean()) < 600
+    assert len(sampler.target_cuts_) == 9
+
+
+def test_many_numbered_classes_can_be_kept_apart():
+    X, y = biased()[0], np.arange(2000) % 40
+    expected = reweighing_weights(y.astype(str), sensitive_features=X["sex"])
+    assert_allclose(reweighing_weights(pd.Categorical(y), sensitive_features=X["sex"]), expected)
+    assert_allclose(
+        reweighing_weights(y, sensitive_features=X["sex"], target_type="classes"), expected
+    )
+    with pytest.raises(ValueError, match="needs numbers"):
+        reweighing_weights(["a", "b"], sensitive_features=[0, 1], target_type="continuous")
