@@ -82,7 +82,14 @@ TradeoffDisplay.from_search(search, score="balanced accuracy", limit=0.18)
 protected = ["colour", "sex"]
 similar = FairProjector(protected, learn_directions=False)
 report = audit(
-    search, X_audit, y_audit, protected, vary=["citizen"], fair_metric=similar, pos_label="held"
+    search,
+    X_audit,
+    y_audit,
+    protected,
+    limits={"equalized_odds": 0.18},
+    vary=["citizen"],
+    fair_metric=similar,
+    pos_label="released",
 )
 print(report)
 
