@@ -1,7 +1,7 @@
 """Intervals for the groups' rates and means, and for the gaps and ratios between them.
 
 A rate has Jeffreys' interval and a mean has Student's. A pair's interval is put together from its
-two groups' (Newcombe, 1998; Donner and Zou, 2012), so nothing is drawn at random.
+two groups' by Newcombe's method, so nothing is drawn at random.
 """
 
 from dataclasses import dataclass, replace
@@ -76,7 +76,7 @@ def group_means(
 
 
 def auc_size(auc: np.ndarray, n_positive: np.ndarray, n_negative: np.ndarray) -> np.ndarray:
-    """Return the rows behind a rate that is as precise as this AUC (Hanley and McNeil, 1982)."""
+    """Return the rows behind a rate that is as precise as this AUC, by Hanley and McNeil."""
     per_row = (1 - auc) / (2 - auc) + auc / (1 + auc)
     return n_positive * n_negative / (1 + ((n_positive + n_negative) / 2 - 1) * per_row)
 
