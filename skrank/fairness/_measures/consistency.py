@@ -135,10 +135,11 @@ def observed_settings(X: Any, leaders: list[int], followers: Sequence[int] = ())
     first = with_distinct_values(columns[leaders[0]], leaders[0])
     kind = column_kind(first, leaders[0])
     own = factorize(first if kind == "category" else as_numbers(first, kind, leaders[0]), 0)[0]
-    codes = joint_codes([own + 1, *(factorize(columns[j], j)[0] + 1 for j in leaders[1:])])
+    members = [own, *(factorize(columns[j], j)[0] for j in leaders[1:])]
+    codes = joint_codes([each + 1 for each in members])
     is_valid = own >= 0
     if len(leaders) > 1:  # A row that is set in two columns of a one-hot block is a typo.
-        is_valid &= sum(as_numbers(columns[j], "number", j) == 1 for j in leaders) <= 1
+        is_valid &= sum(each == 1 for each in members) <= 1
     counts = np.bincount(codes[is_valid])
     levels = np.flatnonzero(counts)
     if kind != "category" and len(leaders) == 1 and has_many_values(counts[levels]):

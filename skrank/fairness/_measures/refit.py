@@ -1,5 +1,6 @@
 """The rule that chooses among the candidates of a parameter search."""
 
+import re
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -57,11 +58,19 @@ def most_accurate_within(
 
 
 def search_scores(cv_results: Mapping[str, Any], name: str) -> np.ndarray:
-    """Read one scorer's column from ``cv_results_``."""
+    """Read one scorer's means from ``cv_results_``, over the folds that have one if most do.
+
+    A weak model, or a rare class, leaves the odd fold undefined.
+    """
     if f"mean_test_{name}" not in cv_results:
         known = [key[len("mean_test_") :] for key in cv_results if key.startswith("mean_test_")]
         raise ValueError(f"The search has no scorer named {name!r}; its scorers are {known}.")
-    return np.asarray(cv_results[f"mean_test_{name}"], dtype=np.float64)
+    means = np.asarray(cv_results[f"mean_test_{name}"], dtype=np.float64)
+    keys = [key for key in cv_results if re.fullmatch(rf"split\d+_test_{re.escape(name)}", key)]
+    folds = np.array([cv_results[key] for key in keys], dtype=np.float64).reshape(-1, len(means))
+    n_defined = np.isfinite(folds).sum(axis=0)
+    can_mend = np.isnan(means) & (3 * n_defined >= max(2 * len(folds), 1))
+    return np.where(can_mend, np.nansum(folds, axis=0) / np.maximum(n_defined, 1), means)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +81,8 @@ class _MostAccurateWithin(Saved):
 
     def __call__(self, cv_results: Mapping[str, Any]) -> int:
         scores = search_scores(cv_results, self.score)
+        # A candidate whose fit failed in some fold has no score of its own there.
+        scores[np.isnan(cv_results[f"mean_test_{self.score}"])] = np.nan
         misses = [np.abs(search_scores(cv_results, k)) - top for k, top in self.at_most.items()]
         misses += [floor - search_scores(cv_results, k) for k, floor in self.at_least.items()]
         miss = np.where(np.isnan(scores), np.nan, np.maximum(np.max(misses, axis=0), 0))

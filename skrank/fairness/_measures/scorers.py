@@ -111,9 +111,8 @@ def make_consistency_scorer(vary: Any, *, tolerance: float = 0.0) -> Callable[..
 
 def _is_useless(outcomes: Outcomes | Amounts) -> bool:
     """Warn of a model that looks fair only because it says nothing."""
-    is_near_chance = (
-        len(outcomes.truth) >= _FEW_ROWS and outcomes.lead_over_chance()[0] < LEAST_LEAD
-    )
+    lead, error = outcomes.lead_over_chance()
+    is_near_chance = len(outcomes.truth) >= _FEW_ROWS and lead < max(LEAST_LEAD, error)
     if outcomes.is_constant or is_near_chance:
         warnings.warn(
             "The model is no better than chance on these rows, so its fairness is undefined.",

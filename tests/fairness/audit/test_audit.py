@@ -287,3 +287,15 @@ def test_pairs_name_nobody_and_no_attribute_that_the_model_ignores(container):
     assert not any(name in blind for name in ("sex", "email", "name", "account", "household"))
     assert "sex: f -> m" in pairs(lambda X: X["sex"] == "m")
     assert "account differs" in pairs(lambda X: X["account"] > 770_200)
+
+
+@pytest.mark.parametrize("coding", [("No", "Yes"), (1, 2), (-0.7, 1.4)])
+def test_a_one_hot_block_is_varied_in_any_coding(coding):
+    rng = np.random.default_rng(0)
+    X = pd.get_dummies(pd.DataFrame({"race": rng.choice(["a", "b", "c"], 1000)}))
+    X = X.map(lambda is_set: coding[is_set]).assign(x=rng.random(1000))
+    model = SimpleNamespace(
+        predict=lambda X: ((X["race_c"] == coding[1]) & (X["x"] > 0.3)).to_numpy()
+    )
+    report = audit(model, X, model.predict(X), "race_a")
+    assert report.consistency["race_a"] == pytest.approx((X["x"] <= 0.3).mean())

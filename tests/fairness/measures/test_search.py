@@ -145,3 +145,17 @@ def test_an_audit_leads_with_a_useless_model(model, first_words):
     assert repr(report).startswith(first_words)
     assert report._repr_html_().partition("<b>")[2].startswith(first_words)
     assert (report.defect is None) == first_words.startswith("Audit")
+
+
+def test_the_odd_undefined_fold_does_not_rule_a_candidate_out():
+    gaps = np.array([[-0.02, -0.01, -0.3], [-0.04, np.nan, -0.3], [np.nan, np.nan, -0.3]])
+    results = {f"split{k}_test_gap": fold for k, fold in enumerate(gaps)}
+    results |= {"mean_test_gap": gaps.mean(axis=0), "mean_test_accuracy": [0.7, 0.8, 0.9]}
+    assert most_accurate_within(at_most={"gap": 0.031})(results) == 0
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.UndefinedMetricWarning")
+def test_a_coin_seldom_gets_a_score():
+    coins = [DummyClassifier(strategy="uniform", random_state=s).fit(X, Y) for s in range(100)]
+    scores = [make_gap_scorer("male")(coin, X[:200], Y[:200]) for coin in coins]
+    assert np.isnan(scores).mean() > 0.75
