@@ -60,6 +60,8 @@ def adult():
         }
         first, _, first_y, _ = next(tables.splits(tables.encoded(X), y))
         for name, (fit, settings) in PEERS.items():
+            if "inferred" in name and len(protected) > 1:
+                continue
             chosen = choose_setting(fit, settings, first, first_y, protected, wanted)
             fitters[f"{name}, at {chosen:g}"] = lambda *data, f=fit, c=chosen: f(*data, c)
         splits = zip(tables.splits(X, y), tables.splits(tables.encoded(X), y), strict=True)
@@ -85,7 +87,8 @@ def adult():
         "test rows. BuDRO has its defaults. The peers have 100 trees of depth 6 at rate 0.1. "
         "Each peer's own limit, or FairGBM's multiplier rate, is the best of three on a quarter of "
         "the first split's training rows. A method marked * reads the protected columns to "
-        "predict. fairlearn's predictions are random, with one fixed seed. The worst case is "
+        "predict. OxonFair raises an error with four inferred groups. "
+        "fairlearn's predictions are random, with one fixed seed. The worst case is "
         "balanced accuracy at a budget of 0.1. Fit time is CPU time on one thread, as a multiple "
         "of XGBoost's.",
         found.round({"Fit time": 1}),

@@ -1,7 +1,7 @@
 """Other libraries' ways to equalized odds. Each fits with balanced classes, and returns predict."""
 
+import fairgbm
 import numpy as np
-from fairgbm import FairGBMClassifier
 from fairlearn.reductions import EqualizedOdds, ErrorRate, ExponentiatedGradient
 from oxonfair import DataDict, FairPredictor, group_metrics
 from sklearn.model_selection import train_test_split
@@ -37,12 +37,18 @@ def exponentiated_gradient(X, y, protected, bound):
     return lambda Z: model.predict(_blind(Z, protected), random_state=0)
 
 
-def fairgbm(X, y, protected, rate):
-    model = FairGBMClassifier(
-        **TREES, num_leaves=64, class_weight="balanced", multiplier_learning_rate=rate, verbose=-1
+def fair_gbm(X, y, protected, rate):
+    """Through its own interface, since its estimator predates scikit-learn 1.8."""
+    rows = fairgbm.Dataset(
+        _blind(X, protected),
+        y.to_numpy(),
+        weight=np.where(y, _odds(y), 1),
+        constraint_group=_groups(X, protected),
     )
-    model.fit(_blind(X, protected), y.to_numpy(), constraint_group=_groups(X, protected))
-    return lambda Z: model.predict(_blind(Z, protected))
+    settings = {"objective": "constrained_cross_entropy", "constraint_type": "FPR,FNR"}
+    settings |= {"multiplier_learning_rate": rate, "num_leaves": 64, "verbose": -1} | TREES
+    booster = fairgbm.train(settings, rows, settings.pop("n_estimators"))
+    return lambda Z: booster.predict(_blind(Z, protected)) > 0.5
 
 
 def oxonfair_inferred(X, y, protected, limit):
@@ -70,7 +76,7 @@ def _oxonfair(X, y, protected, limit, is_blind):
 
 PEERS = {
     "fairlearn ExponentiatedGradient": (exponentiated_gradient, (0.005, 0.01, 0.02)),
-    "FairGBM": (fairgbm, (0.03, 0.3, 3)),
+    "FairGBM": (fair_gbm, (0.03, 0.3, 3)),
     "OxonFair, inferred groups": (oxonfair_inferred, (0.01, 0.02, 0.03)),
     "OxonFair*": (oxonfair_given, (0.01, 0.02, 0.03)),
 }
