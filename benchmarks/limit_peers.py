@@ -38,13 +38,11 @@ def exponentiated_gradient(X, y, protected, bound):
 
 
 def fair_gbm(X, y, protected, rate):
-    """Through its own interface, since its estimator predates scikit-learn 1.8."""
-    rows = fairgbm.Dataset(
-        _blind(X, protected),
-        y.to_numpy(),
-        weight=np.where(y, _odds(y), 1),
-        constraint_group=_groups(X, protected),
-    )
+    """Its estimator predates scikit-learn 1.8, and it takes no weights, so repeat the positives."""
+    places = np.repeat(np.arange(len(y)), np.where(y, round(_odds(y)), 1))
+    X, y = X.iloc[places], y.iloc[places]
+    groups = _groups(X, protected).astype(np.int32)  # It cannot convert under NumPy 2.
+    rows = fairgbm.Dataset(_blind(X, protected), y.to_numpy(np.float32), constraint_group=groups)
     settings = {"objective": "constrained_cross_entropy", "constraint_type": "FPR,FNR"}
     settings |= {"multiplier_learning_rate": rate, "num_leaves": 64, "verbose": -1} | TREES
     booster = fairgbm.train(settings, rows, settings.pop("n_estimators"))
@@ -76,7 +74,7 @@ def _oxonfair(X, y, protected, limit, is_blind):
 
 PEERS = {
     "fairlearn ExponentiatedGradient": (exponentiated_gradient, (0.005, 0.01, 0.02)),
-    "FairGBM": (fair_gbm, (0.03, 0.3, 3)),
+    "FairGBM": (fair_gbm, (0.005, 0.015, 0.03)),
     "OxonFair, inferred groups": (oxonfair_inferred, (0.01, 0.02, 0.03)),
     "OxonFair*": (oxonfair_given, (0.01, 0.02, 0.03)),
 }
