@@ -23,8 +23,8 @@ from skrank.fairness._boosting.rounds import Boosted, Recipe, Sample, boost
 from skrank.fairness._boosting.trees import margins_of
 
 _LESSON = {"n_rounds": 40, "max_depth": 6, "learning_rate": 0.5}
-_LESSONS = 3
-_CLOSE = 0.15  # Of a pair's room.
+_LESSONS = 4
+_CLOSE = 0.15  # Of a pair's room. At most half of the way from its aim to its limit, too.
 _NEAR_CHANCE = (0.2, 0.01)  # A lead under this share of the first model's, or under this itself.
 
 
@@ -122,12 +122,13 @@ def _teach(
     lesson = replace(recipe, loss=correction.loss, params=recipe.params | whole | free, rules=None)
     lesson = replace(lesson, patience=None, **_LESSON)
     tried, aim = [], pairs.aim
+    slack = np.minimum(_CLOSE * pairs.room, np.where(pairs.is_judged, -aim / 2, np.inf))
     for _ in range(_LESSONS):
         rows = replace(judged, mass=correction.lesson(multipliers, start))
         taught = boost(rows, lesson, None, "Limiting gaps", start)
         outputs = correction.outputs_of(held_out + taught.margins - start)
-        tried.append((miss(pairs, outputs, pairs.aim), taught.booster, outputs))
-        if tried[-1][0] <= _CLOSE or len(tried) == _LESSONS:
+        tried.append((miss(pairs, outputs, pairs.aim + slack), taught.booster, outputs))
+        if tried[-1][0] <= 0 or len(tried) == _LESSONS:
             break
         aim = aim - (pairs.excess(pairs.rates.of(outputs)) - pairs.aim).clip(0)
         multipliers = solve_sharply(correction, pairs, aim, multipliers)
