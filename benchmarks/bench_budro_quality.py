@@ -1,4 +1,4 @@
-"""BuDRO's accuracy, fairness and probabilities, as means over ten splits. About 15 minutes."""
+"""The accuracy, fairness and probabilities of BuDRO's defaults. About 10 minutes."""
 
 import numpy as np
 import pandas as pd
@@ -18,8 +18,6 @@ SPLITS = "Means over ten splits with a fifth held out."
 
 
 def run():
-    yield adult_thesis()
-    yield german_thesis()
     yield adult_defaults()
     yield probabilities()
     yield never_collapse()
@@ -38,62 +36,9 @@ def dropping(columns):
     return FunctionTransformer(lambda X: X.drop(columns=columns))
 
 
-def trees(*values):
-    names = ["max_depth", "reg_lambda", "min_child_weight", "learning_rate", "n_estimators"]
-    return dict(zip(names, values, strict=True))
-
-
 def merge_spouses(X):
     is_spouse = X["relationship"].isin(["Husband", "Wife"])
     return X.assign(relationship=X["relationship"].astype(str).mask(is_spouse, "Spouse"))
-
-
-def adult_thesis():
-    X, y = tables.adult()
-    protected, results = thesis.ADULT_PROTECTED, []
-    for X_train, X_test, y_train, y_test in tables.splits(tables.encoded(X), y):
-        train, baseline = (X_train, y_train), trees(3, 0.01, 0.5, 0.05, 816)
-        projector = FairProjector(protected, learn_directions=["sex"])
-        models = {
-            "BuDRO": thesis.adult_budro(len(X_train)).fit(*train),
-            "XGBoost": balanced_xgboost(*train, **baseline),
-            "Columns dropped": balanced_xgboost(*train, dropping(protected), **baseline),
-            "Projection": balanced_xgboost(*train, projector, **trees(8, 0.5, 0.5, 0.05, 668)),
-            "Reweighing": balanced_xgboost(*train, groups=X_train[protected]),
-        }
-        results.append({k: thesis.adult_measures(m, X_test, y_test) for k, m in models.items()})
-    return Table(
-        "BuDRO on Adult, with the settings of Vargo's thesis",
-        f"{SPLITS} 45,222 rows, 41 encoded columns, balanced classes, and the thesis's tree "
-        "parameters for each method. BuDRO has ε = 0.4 and may split on sex and race. It uses the "
-        "exact solver in shards of at most 1,024 rows, all solved every round, with no averaging "
-        "of plans and no calibration; the thesis used its stochastic dual on the whole data.",
-        thesis.means(results, thesis.ADULT_COLUMNS, thesis.ADULT_PUBLISHED),
-    )
-
-
-def german_thesis():
-    X, y = tables.german()
-    is_young, results = X["age"] < 25, []
-    for X_train, X_test, y_train, y_test in tables.splits(tables.encoded(X), y):
-        train, baseline = (X_train, y_train), trees(10, 1000, 2, 0.5, 105)
-        models = {
-            "BuDRO": thesis.german_budro(len(X_train)).fit(*train),
-            "XGBoost": balanced_xgboost(*train, **baseline),
-            "Column dropped": balanced_xgboost(*train, dropping("age"), **baseline),
-            "Projection": balanced_xgboost(
-                *train, FairProjector("age"), **trees(7, 2000, 2, 0.5, 111)
-            ),
-            "Reweighing": balanced_xgboost(*train, groups=is_young[X_train.index]),
-        }
-        test = X_test, y_test, is_young[X_test.index]
-        results.append({name: thesis.german_measures(m, *test) for name, m in models.items()})
-    return Table(
-        "BuDRO on German credit, with the settings of Vargo's thesis",
-        f"{SPLITS} Age is protected, and grouped at 25 for the gaps and for reweighing. BuDRO has "
-        "ε = 1 and uses the exact solver on the whole data.",
-        thesis.means(results, thesis.GERMAN_COLUMNS, thesis.GERMAN_PUBLISHED),
-    )
 
 
 def adult_defaults():
@@ -183,11 +128,10 @@ def never_collapse():
         *budro_tables.real_tables(),
         *budro_tables.simulated_tables(),
     ]:
-        X = X.astype(dict.fromkeys(X.select_dtypes(exclude=["number", "bool"]), "category"))
+        X = tables.with_categories(X)
         scores = []
-        for X_train, X_test, y_train, y_test in tables.splits(
-            X, pd.Series(pd.factorize(labels)[0])
-        ):
+        y, n_splits = pd.Series(pd.factorize(labels)[0]), 10 if len(X) <= 1000 else 3
+        for X_train, X_test, y_train, y_test in tables.splits(X, y, n_splits):
             budro = BuDROClassifier(protected, class_weight="balanced").fit(X_train, y_train)
             plain = balanced_xgboost(X_train, y_train, dropping(protected))
             scores.append(
@@ -197,7 +141,8 @@ def never_collapse():
         rows.append([name, round(ours, 3), round(theirs, 3), round(100 * (ours - theirs), 1)])
     return Table(
         "BuDRO's defaults on other tables",
-        f"Balanced accuracy with balanced classes. {SPLITS} The tables with a size in their name "
+        "Balanced accuracy with balanced classes, as means over ten splits with a fifth held out, "
+        "or three past 1,000 rows. The tables with a size in their name "
         "are simulated, with a protected column that is correlated with the signal. The defaults "
         "were chosen with these tables in view.",
         pd.DataFrame(

@@ -16,7 +16,7 @@ from skrank.datasets import fetch_adult
 
 PROTECTED = ["sex", "race"]
 METHOD = (
-    "One thread each. Both have their defaults, which are 100 rounds at depth 6, and XGBoost reads "
+    "One thread each. Both have their defaults, with 100 rounds, and XGBoost reads "
     "categories natively. Prediction is predict_proba on the training table. Memory is the peak "
     "above what was held before the fit."
 )
