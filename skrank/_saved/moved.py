@@ -21,6 +21,7 @@ MOVED: dict[str, tuple[str, ...]] = {
     "fairness._consistency": ("fairness._measures.consistency",),
     "fairness._gaps": ("fairness._measures.gaps",),
     "fairness._projector": ("fairness._metric.projector",),
+    "fairness._ruv.levels": ("_saved.from_format_1.ruv_levels",),
     "fairness._sampler": ("fairness._reweighing.sampler",),
     "fairness._scorers": ("fairness._measures.scorers", "fairness._measures.refit"),
     "fairness._table": ("_core.table.typed",),

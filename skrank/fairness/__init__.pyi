@@ -12,4 +12,5 @@ from ._measures.tradeoff_display import TradeoffDisplay as TradeoffDisplay
 from ._metric.projector import FairProjector as FairProjector
 from ._reweighing import reweighing_weights as reweighing_weights
 from ._reweighing.sampler import ReweighingSampler as ReweighingSampler
+from ._ruv.display import DebiasingDisplay as DebiasingDisplay
 from ._ruv.estimator import RUVDebiaser as RUVDebiaser

@@ -1,6 +1,8 @@
 """The one place that tells pandas, other DataFrames, arrays and sparse matrices apart."""
 
 from collections.abc import Mapping
+from datetime import date
+from decimal import Decimal
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -129,6 +131,101 @@ def with_columns(X: Any, new: Mapping[int, Any]) -> Any:
     for position, values in new.items():
         X[:, position] = values
     return X
+
+
+def put_values(X: Any, new: Mapping[int, tuple[np.ndarray, np.ndarray]]) -> Any:
+    """Return a dense X with, at some column positions, other values in some rows.
+
+    Each column keeps its dtype if the values fit it. Times come without a zone, in UTC.
+    """
+    if isinstance(X, pd.DataFrame):
+        X = X.copy(deep=False)
+        for position, (rows, values) in new.items():
+            array = _put(as_column(X.iloc[:, position]), rows, values)
+            X.isetitem(position, pd.Series(array, X.index, array.dtype, copy=False))
+        return X
+    if names := column_names(X):
+        frame = nw.from_native(X, eager_only=True)
+        return frame.with_columns(_scatter(frame[names[j]], *new[j]) for j in new).to_native()
+    X = as_array(X).copy()
+    for position, (rows, values) in new.items():
+        X[rows, position] = list(pd.Index(values)) if values.dtype.kind in "mM" else values
+    return X
+
+
+def _put(array: Any, rows: np.ndarray, values: np.ndarray) -> Any:
+    dtype, put = array.dtype, values
+    if isinstance(dtype, pd.CategoricalDtype):
+        codes, found = pd.factorize(values)
+        if (lacking := array.categories.get_indexer(found) < 0).any():
+            array = array.add_categories(list(found[lacking]))
+        own = array.codes.copy()
+        own[rows] = np.append(array.categories.get_indexer(found), -1)[codes]
+        return pd.Categorical.from_codes(own, dtype=array.dtype, validate=False)
+    if values.dtype.kind in "mM":
+        array, put = pd.array(array, dtype), _times_like(array, values)
+    elif dtype.kind in "biu":
+        is_nullable = not isinstance(dtype, np.dtype)
+        if not _fits(values[~pd.isna(values)] if is_nullable else values, dtype):
+            array = array.astype("Float64" if is_nullable else np.float64)
+        elif is_nullable:
+            present = np.where(pd.isna(values), 0, values).astype(dtype.numpy_dtype)
+            put = pd.array(present, dtype)
+            put[pd.isna(values)] = None
+    elif not isinstance(dtype, np.dtype):
+        put = pd.array(np.where(pd.isna(values), np.array(None), values), dtype)
+    elif dtype.kind == "O" and values.dtype.kind == "f":
+        put = _numbers_like(array, values)
+    array = array.copy()
+    array[rows] = put
+    return array
+
+
+def _fits(values: np.ndarray, dtype: Any) -> bool:
+    """Tell whether an integer or bool dtype holds these values exactly."""
+    with np.errstate(invalid="ignore"):
+        plain = getattr(dtype, "numpy_dtype", dtype)
+        return not pd.isna(values).any() and bool((values.astype(plain) == values).all())
+
+
+def _numbers_like(objects: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Give numbers the type of the objects beside them, such as bool or Decimal, if they fit."""
+    kind = type(next((x for x in objects if not pd.isna(x)), 0.0))
+    codes, found = pd.factorize(values)
+    typed = [kind(str(x)) if kind is Decimal else kind(x) for x in found.tolist()]
+    fitting = [new if float(new) == x else x for new, x in zip(typed, found.tolist(), strict=True)]
+    return np.array([*fitting, np.nan], dtype=object)[codes]
+
+
+def _times_like(array: Any, values: np.ndarray) -> Any:
+    times = pd.Index(values)
+    like = next((x for x in array if not pd.isna(x)), None)
+    if type(like) is date:
+        return pd.array(times.date, array.dtype)
+    if zone := getattr(array.dtype, "tz", None) or getattr(like, "tzinfo", None):
+        times = times.tz_localize("UTC").tz_convert(zone)
+    return times.astype(array.dtype).array
+
+
+def _scatter(series: Any, rows: np.ndarray, values: np.ndarray) -> Any:
+    dtype, backend, is_missing = series.dtype, series.implementation, pd.isna(values)
+    if dtype in (nw.Categorical, nw.Enum):
+        is_lacking = dtype == nw.Enum and not set(values[~is_missing]) <= set(dtype.categories)
+        text = _scatter(series.cast(nw.String), rows, values)
+        return text.cast(nw.Categorical if is_lacking else dtype)
+    if values.dtype.kind == "O":
+        listed = np.where(is_missing, np.array(None), values).tolist()
+        return series.scatter(rows.tolist(), nw.new_series("", listed, dtype, backend=backend))
+    put = nw.new_series("", values, backend=backend)
+    if values.dtype.kind == "f":
+        is_whole = dtype.is_integer() or dtype == nw.Boolean
+        if is_whole and not _fits(values[~is_missing], series.drop_nulls()[:0].to_numpy().dtype):
+            series = series.cast(nw.Float64)
+        if is_missing.any() and not (dtype.is_float() and series.is_nan().any()):
+            put = put.scatter(np.flatnonzero(is_missing).tolist(), None)
+    elif zone := getattr(dtype, "time_zone", None):
+        put = put.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
+    return series.scatter(rows, put.cast(series.dtype))
 
 
 def _series(frame: Any, name: str, values: Any) -> Any:

@@ -11,7 +11,6 @@ from skrank._core.table.typed import Schema, Table
 from skrank.fairness._ruv.training import Training
 
 MAX_TERMS = 1000
-_CELLS_PER_DEVIATION = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,14 +32,11 @@ class Design:
         return len(self.means)
 
     def encode(self, block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Encode the protected columns of whole rows."""
-        return self.encode_protected(block[:, self.columns])
-
-    def encode_protected(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the term and its value, for each row and protected column. NaN is missing.
 
         A level's value is 1, and a number's is its distance from the mean in deviations.
         """
+        values = block[:, self.columns]
         if not self.is_category.any():
             terms = np.broadcast_to(self.starts[:-1], values.shape)
             return frozen(terms), frozen((values - self.means) / self.deviations)
@@ -49,15 +45,6 @@ class Design:
         means = self.means[terms]
         known = np.where(means > 0, 1.0, np.nan)  # A level that had no weight is unseen.
         return frozen(terms), frozen(np.where(is_level, known, (values - means) / self.deviations))
-
-    def cells(self, terms: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """Return a key that rows share if their protected values are the same, or nearly."""
-        steps = np.where(self.is_category, terms, np.rint(values * _CELLS_PER_DEVIATION))
-        steps = np.where(np.isnan(values), 2**40, steps.clip(-(2**30), 2**30)).astype(np.int64)
-        keys = steps[:, 0]
-        for step in steps.T[1:]:
-            keys = keys * 0x2545F4914F6CDD1D + step
-        return keys
 
     def centre(self, effects: np.ndarray) -> np.ndarray:
         """Express each level's effect against the training mean."""

@@ -1,7 +1,5 @@
 """The observed mode: regress the features on the protected terms within subgroups."""
 
-import warnings
-
 import numpy as np
 
 from skrank._core.jit import frozen, kernel
@@ -40,13 +38,6 @@ def estimate_effects(training: Training, design: Design, features: np.ndarray) -
         for position, *own in zip(batch, *stacked, strict=True):
             own_effects, rank = _regress(*own)
             effects[:, position] = own_effects[:, 0] if rank else np.nan
-            if not rank and own[0].any():
-                warnings.warn(
-                    f"The effect on {training.schema.name(position)!r} cannot be estimated: where "
-                    "it is present, no subgroup varies in the protected columns. It passes "
-                    "through unchanged; consider dropping it.",
-                    stacklevel=2,
-                )
     return design.centre(effects[:, features])
 
 

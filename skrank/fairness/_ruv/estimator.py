@@ -1,13 +1,13 @@
 """RUVDebiaser."""
 
 import warnings
-from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn import get_config
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -22,7 +22,7 @@ from skrank._core.checks import (
 from skrank._core.matrix.lazy import check_stays_lazy, is_dask, map_rows, no_rows
 from skrank._core.matrix.validation import validate_matrix
 from skrank._core.table.blocks import chunk_table
-from skrank._core.table.containers import take_columns, with_columns
+from skrank._core.table.containers import as_table, take_columns, with_columns
 from skrank._core.table.names import named_columns
 from skrank._core.table.privacy import forget_rare_levels
 from skrank._core.table.reading import refuse_infinity, refuse_other_coding, validate_table
@@ -32,22 +32,31 @@ from skrank.fairness._attributes.protected import ShowsReading, find_protected
 from skrank.fairness._ruv.design import check_levels, fit_design
 from skrank.fairness._ruv.effects import estimate_effects
 from skrank.fairness._ruv.factors import estimate_loadings
-from skrank.fairness._ruv.levels import fit_ladders
+from skrank.fairness._ruv.grouping import MAX_GROUPS
 from skrank.fairness._ruv.removal import Removal
+from skrank.fairness._ruv.repair import Repair, fit_repair
+from skrank.fairness._ruv.rewriting import mark_unknown, repaired_matrix, repaired_table
+from skrank.fairness._ruv.sample import draw_sample
 from skrank.fairness._ruv.subgroups import read_subgroups
+from skrank.fairness._ruv.summary import FIGURES, summarize
 from skrank.fairness._ruv.training import Training
+
+_SAMPLE_VALUES = 2**22
+_SAMPLE_ROWS = 2**14, 2**17
 
 
 class RUVDebiaser(ShowsReading, OneToOneFeatureMixin, TransformerMixin, Saved, BaseEstimator):
     """Remove from the features the variation that is due to protected attributes.
 
-    The effect is estimated within homogeneous subgroups: rows that should be alike but for the
+    Each column is moved, given the ones before it, until all groups have the same joint
+    distribution, so that trees cannot read the group either. A DataFrame may come as it is:
+    categories, times and missing values move too, and every column keeps its kind of values.
+
+    Groups are compared within homogeneous subgroups: rows that should be alike but for the
     protected attributes. So a difference that the subgroups explain is kept, where plain
-    correlation removal would take it out. The method is from Vargo's thesis (2020).
+    correlation removal would take it out. That idea is from Vargo's thesis (2020).
 
     ``transform`` reads each row's protected attributes, and leaves them out of its output.
-    Text, categories and times pass through. The guarantee is linear: trees can still find
-    the protected attributes, so check such a model with :func:`audit`.
 
     Parameters
     ----------
@@ -60,16 +69,20 @@ class RUVDebiaser(ShowsReading, OneToOneFeatureMixin, TransformerMixin, Saved, B
     strength : float, default=1.0
         The multiple of the effect to remove: 0 is none. Tune it with :func:`make_gap_scorer`.
     keep_levels : bool, default=True
-        Keep counts, dummies and other discrete columns on their own values, by moving some rows
-        to another level. Otherwise each group is shifted onto a grid of its own, from which
-        trees read the group. It applies when the attribute is observed.
+        Move rows among each column's own values. False subtracts the linear `effects_` from the
+        numeric columns, as the thesis does: that suits linear models, but trees read the group
+        from it, and other columns pass through. It applies when the attribute is observed.
     protect_copies : bool, default=True
         Whether columns that repeat a protected one, even with some typos, are protected too.
 
     Attributes
     ----------
+    summary_ : DataFrame
+        For each output column, how much it told of the group within subgroups ``before`` and
+        ``after``, from 0 to 1, and the share of the training rows that ``moved``. It is NaN for a
+        column that is unused, such as an identifier. :class:`DebiasingDisplay` plots it.
     effects_ : DataFrame
-        The estimated effect on each numeric feature, before `strength`. It has a row per
+        The linear effect on each numeric feature, before `strength`. It has a row per
         numeric protected column (the effect of one unit), per level (against the training
         mean), or per factor (its loadings).
     protected_columns_ : ndarray of int
@@ -81,25 +94,30 @@ class RUVDebiaser(ShowsReading, OneToOneFeatureMixin, TransformerMixin, Saved, B
     n_subgroups_ : int
         How many subgroups were given, or were made from y.
     discrete_columns_ : ndarray of int
-        The positions of the columns that `keep_levels` keeps on their values.
+        The positions of the numeric columns that move only to values seen in fit.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Only if X had string column names.
 
     Examples
     --------
-    Within each grade, men are paid 4 more. That goes, and the pay of the grade stays.
+    Women are more often nurses. Afterwards a job says next to nothing of sex.
 
+    >>> import numpy as np
     >>> import pandas as pd
     >>> from skrank import RUVDebiaser
-    >>> X = pd.DataFrame({"sex": list("ffmfmm"), "pay": [30.0, 30, 34, 50, 54, 54]})
-    >>> ruv = RUVDebiaser("sex", keep_levels=False).fit(X, subgroups=[1, 1, 1, 2, 2, 2])
-    >>> ruv.effects_
-           pay
-    sex=f -2.0
-    sex=m  2.0
-    >>> ruv.transform(X).ravel()
-    array([32., 32., 32., 52., 52., 52.])
+    >>> rng = np.random.default_rng(0)
+    >>> sex = rng.choice(["f", "m"], 5000)
+    >>> job = np.where(rng.random(5000) < np.where(sex == "f", 0.7, 0.3), "nurse", "cook")
+    >>> X = pd.DataFrame({"sex": sex, "job": job, "age": rng.uniform(20, 60, 5000)})
+    >>> ruv = RUVDebiaser("sex").fit(X)
+    >>> pd.crosstab(sex, ruv.transform(X)["job"], normalize="index").round(1).to_numpy()
+    array([[0.5, 0.5],
+           [0.5, 0.5]])
+    >>> ruv.summary_.round(1)
+         before  after  moved
+    job     0.4    0.0    0.2
+    age     0.0    0.0    0.0
     """
 
     def __init__(
@@ -148,34 +166,36 @@ class RUVDebiaser(ShowsReading, OneToOneFeatureMixin, TransformerMixin, Saved, B
         training = Training(data, schema, codes, weights)
         protected = find_protected(named, data, schema, weights, self.protect_copies)
 
-        is_feature = np.array(schema.kinds) == "number"
-        is_feature[[*protected.all, *schema.unused]] = False
-        features = np.flatnonzero(is_feature)
-        if not len(features) and (len(named) or subgroups is not None):
-            raise ValueError(
-                f"None of X's {len(is_feature)} feature(s) is numeric and unprotected, so there is "
-                "nothing to debias. Encode text columns first, as with OneHotEncoder."
-            )
+        features = np.delete(np.arange(data.shape[1]), [*protected.all, *schema.unused])
+        numbers = features[np.array(schema.kinds)[features] == "number"]
+        moves_levels = bool(len(named) and self.keep_levels)
+        if len(named) or subgroups is not None:
+            _check_features(schema, features, numbers, moves_levels)
+        repair = summary = None
         if len(named):
-            removal = self._fit_observed(training, named, features)
+            design = fit_design(training, named)
+            effects = estimate_effects(training, design, numbers)
+            removal = Removal(numbers, effects, float(self.strength), design)
+            if isinstance(data, Table):
+                training = Training(mark_unknown(X, data, features), schema, codes, weights)
+            if moves_levels:
+                repair, summary = _fit_repair(training, named, features, removal.strength)
+            else:
+                summary = _summarize_shift(training, named, features, removal)
         elif subgroups is not None:
-            loadings = estimate_loadings(training, features, self.n_factors)
-            removal = Removal(features, loadings, float(self.strength))
+            loadings = estimate_loadings(training, numbers, self.n_factors)
+            removal = Removal(numbers, loadings, float(self.strength))
         else:
-            removal = _nothing_to_remove(data, features)
-        self._schema = schema.without(np.delete(np.arange(data.shape[1]), [*named, *features]))
-        self._removal, self._copies = removal, protected.copies
-        self.protected_columns_, self.n_subgroups_ = protected.all, training.n_subgroups
-        self.discrete_columns_ = features[removal.ladders.places if removal.ladders else slice(0)]
-        return self
+            removal = _nothing_to_remove(data, numbers)
 
-    def _fit_observed(self, training: Training, named: np.ndarray, features: np.ndarray) -> Removal:
-        design = fit_design(training, named)
-        effects = estimate_effects(training, design, features)
-        shift = Removal(features, effects, float(self.strength), design)
-        if not self.keep_levels:
-            return shift
-        return replace(shift, ladders=fit_ladders(training, design, features, shift.moves))
+        used = [*named, *(features if moves_levels else numbers)]
+        self._schema = schema.without(np.delete(np.arange(data.shape[1]), used))
+        self._removal, self._repair, self._summary = removal, repair, summary
+        self._copies = protected.copies
+        self.protected_columns_, self.n_subgroups_ = protected.all, training.n_subgroups
+        binned = [s.columns[0] for s in repair.scales if s.is_bin.any()] if repair else numbers
+        self.discrete_columns_ = np.setdiff1d(numbers, binned)
+        return self
 
     def transform(self, X: Any) -> Any:
         """Debias X, which must have the protected columns too.
@@ -183,27 +203,35 @@ class RUVDebiaser(ShowsReading, OneToOneFeatureMixin, TransformerMixin, Saved, B
         Returns
         -------
         array, DataFrame or Dask array
-            X without its protected columns, as floats: float32 if X was. If columns pass
-            through, a DataFrame comes back as one, so that they keep their dtypes. A Dask
-            array stays lazy.
+            X without its protected columns. If all the others are numbers, it is an array of
+            floats: float32 if X was. Otherwise, or under ``set_output``, a DataFrame comes back
+            as one, with its dtypes. A Dask array stays lazy.
         """
         check_is_fitted(self, "protected_columns_")
         data, schema = self._read(X, self._schema)
         is_single = getattr(data if is_dask(X) else data.array, "dtype", None) == np.float32
         dtype = np.float32 if is_single else np.float64
-        features, kept = self._removal.features, self._kept_columns()
+        removal, repair, kept = self._removal, self._repair, self._kept_columns()
         if is_dask(X):
             check_stays_lazy(self, X)
-            debias = partial(_debias_chunk, self._removal, schema, kept, dtype)
+            debias = partial(_debias_chunk, removal, repair, schema, kept, dtype)
             return map_rows(data, debias, np.empty((0, len(kept)), dtype))
-        if self._removal.design is not None:
-            refuse_other_coding(X, data, self._removal.design.columns, "protected column")
-        debiased = self._removal.apply(data, dtype)
+        if removal.design is not None:
+            refuse_other_coding(X, data, removal.design.columns, "protected column")
+        is_numeric = len(kept) == len(removal.features)
+        if repair is not None:
+            refuse_infinity(data)
+            is_array = data.array is not None and not hasattr(X, "columns")
+            if is_array or (is_numeric and not (hasattr(X, "columns") and self._wants_frames())):
+                return repaired_matrix(repair, data, kept, dtype)
+            X = as_table(X)
+            return repaired_table(repair, X, mark_unknown(X, data, kept.tolist()), kept)
+        debiased = removal.apply(data, dtype)
         for position, origin in schema.origins:
-            debiased[:, features == position] += origin
-        if len(kept) == len(features):
+            debiased[:, removal.features == position] += origin
+        if is_numeric:
             return debiased
-        places = np.searchsorted(kept, features).tolist()
+        places = np.searchsorted(kept, removal.features).tolist()
         return with_columns(take_columns(X, kept), dict(zip(places, debiased.T, strict=True)))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -220,6 +248,21 @@ class RUVDebiaser(ShowsReading, OneToOneFeatureMixin, TransformerMixin, Saved, B
             return pd.DataFrame(removal.effects, factors, names, copy=True)
         per_unit = removal.effects / removal.design.units()[:, None]
         return pd.DataFrame(per_unit, removal.design.labels(schema), names)
+
+    @property
+    def summary_(self) -> pd.DataFrame:
+        check_is_fitted(self, "protected_columns_")
+        if self._summary is None:
+            raise AttributeError(
+                "This RUVDebiaser has no summary_: it needs protected columns that make at most "
+                f"{MAX_GROUPS:,} groups, and a fit by a release after 0.1.0."
+            )
+        kept = self._kept_columns()
+        return pd.DataFrame(self._summary[kept], list(map(self._schema.name, kept)), list(FIGURES))
+
+    def _wants_frames(self) -> bool:
+        own = getattr(self, "_sklearn_output_config", {})  # It has no public getter.
+        return own.get("transform", get_config()["transform_output"]) != "default"
 
     def _kept_columns(self) -> np.ndarray:
         return np.delete(np.arange(self.n_features_in_), self.protected_columns_)
@@ -246,6 +289,71 @@ class RUVDebiaser(ShowsReading, OneToOneFeatureMixin, TransformerMixin, Saved, B
         return tags
 
 
+def _check_features(
+    schema: Schema, features: np.ndarray, numbers: np.ndarray, moves_levels: bool
+) -> None:
+    if not len(features if moves_levels else numbers):
+        raise ValueError(
+            f"X's {len(schema.kinds)} feature(s) leave nothing to debias: all are protected, "
+            f"empty or {'identifiers' if moves_levels else 'not numeric'}. Add other columns."
+        )
+    if not moves_levels and len(others := np.setdiff1d(features, numbers)):
+        warnings.warn(
+            f"{_listed(schema, others)} will pass through without being debiased, since a linear "
+            "shift moves only numbers. Encode or drop them, or name the protected columns and "
+            "use keep_levels=True.",
+            stacklevel=3,
+        )
+
+
+def _fit_repair(
+    training: Training, named: np.ndarray, features: np.ndarray, strength: float
+) -> tuple[Repair, np.ndarray]:
+    n_rows = int(np.clip(_SAMPLE_VALUES // len(features), *_SAMPLE_ROWS))
+    sample = draw_sample(training, named, features, n_rows)
+    if sample is None:
+        raise ValueError(
+            f"The protected columns make over {MAX_GROUPS:,} groups, which is the limit. Protect "
+            "fewer columns, merge their levels, or use keep_levels=False."
+        )
+    scales = sample.scales(features)
+    repair, flattened = fit_repair(sample, scales, strength)
+    if flattened:
+        warnings.warn(
+            f"{_listed(training.schema, np.concatenate([s.columns for s in flattened]))} became "
+            "constant. X has so few distinct rows that nothing else closes the gap, since equal "
+            "rows must move together. Add columns, or use keep_levels=False for a linear model.",
+            stacklevel=3,
+        )
+    new = {}
+    for position, rows, values in repair.changes(sample.table):
+        new[position] = sample.table.column(position).astype(np.float64)
+        new[position][rows] = values
+    return repair, summarize(sample, scales, new, is_shifted=False)
+
+
+def _summarize_shift(
+    training: Training, named: np.ndarray, features: np.ndarray, removal: Removal
+) -> np.ndarray | None:
+    if len(stuck := removal.features[np.isnan(removal.effects).all(axis=0)]):
+        warnings.warn(
+            f"The effect on {_listed(training.schema, stuck)} cannot be estimated: where it is "
+            "present, no subgroup varies in the protected columns. It passes through unchanged; "
+            "consider dropping it.",
+            stacklevel=3,
+        )
+    if (sample := draw_sample(training, named, features, _SAMPLE_ROWS[0] // 2)) is None:
+        return None
+    shifted = removal.apply(sample.table, np.float64).T
+    new = dict(zip(removal.features.tolist(), shifted, strict=True))
+    return summarize(sample, sample.scales(features, joins_blocks=False), new, is_shifted=True)
+
+
+def _listed(schema: Schema, positions: np.ndarray) -> str:
+    names = ", ".join(repr(schema.name(position)) for position in positions[:5])
+    return names if len(positions) <= 5 else f"{names} and {len(positions) - 5} more"
+
+
 def _nothing_to_remove(data: Any, features: np.ndarray) -> Removal:
     if isinstance(data, Table):
         refuse_infinity(data)
@@ -258,9 +366,12 @@ def _nothing_to_remove(data: Any, features: np.ndarray) -> Removal:
 
 
 def _debias_chunk(
-    removal: Removal, schema: Schema, kept: np.ndarray, dtype: Any, chunk: Any
+    removal: Removal, repair: Repair | None, schema: Schema, kept: np.ndarray, dtype: Any, chunk: Any
 ) -> np.ndarray:
     table = chunk_table(schema, chunk)
+    if repair is not None:
+        refuse_infinity(table)
+        return repaired_matrix(repair, table, kept, dtype)
     out = table.matrix(kept, dtype)  # Columns that were empty in fit pass through.
     out[:, np.searchsorted(kept, removal.features)] = removal.apply(table, dtype)
     return out

@@ -1,4 +1,4 @@
-"""What a fitted RUVDebiaser does to rows."""
+"""The linear effects, and subtracting them from rows."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,15 +8,18 @@ import numpy as np
 from skrank._core.jit import frozen
 from skrank._core.table.reading import refuse_infinity
 from skrank._core.table.typed import Table
+from skrank._saved.from_format_1.ruv_levels import Ladders, LevelMover, cell_keys
 from skrank.fairness._ruv.design import Design
 from skrank.fairness._ruv.effects import shift_rows
 from skrank.fairness._ruv.factors import project_rows
-from skrank.fairness._ruv.levels import Ladders, LevelMover
 
 
 @dataclass(frozen=True, eq=False)
 class Removal:
-    """The `effects` on the numeric columns `features`: of the `design`'s terms, or of factors."""
+    """The `effects` on the numeric columns `features`: of the `design`'s terms, or of factors.
+
+    Only a model that 0.1.0 saved has `ladders`.
+    """
 
     features: np.ndarray
     effects: np.ndarray
@@ -44,7 +47,7 @@ class Removal:
                 if shift_rows(block, features, terms, values, moves, part):
                     refuse_infinity(table)
                 if mover is not None:
-                    mover.move(block, self.design.cells(terms, values), part)
+                    mover.move(block, cell_keys(self.design.is_category, terms, values), part)
             else:
                 part[:] = block[:, features]
                 if len(self.effects):

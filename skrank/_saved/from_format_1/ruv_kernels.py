@@ -1,4 +1,4 @@
-"""The loops behind `levels`. Column k's sorted levels are ``levels[starts[k]:starts[k + 1]]``.
+"""The loops behind `ruv_levels`. Column k's sorted levels are ``levels[starts[k]:starts[k + 1]]``.
 
 The hash decides every output of a saved model, so it must never change.
 """
@@ -7,7 +7,6 @@ import numpy as np
 
 from skrank._core.jit import kernel
 
-N_SLOTS = 512
 GUIDE_SIZE = 256
 LOG_ODDS = np.sinh(np.linspace(-3.5, 3.5, 49))
 _ONE = np.uintp(1)  # Unsigned positions spare numba's test for negative ones.
@@ -37,34 +36,6 @@ def hash_rows(block: np.ndarray, columns: np.ndarray, hashes: np.ndarray) -> Non
         for c in range(len(columns)):
             total += _mix(_bits(block[i, np.uintp(columns[c])]) + np.uint64(c + 1) * _GOLDEN)
         hashes[i] = total
-
-
-@kernel
-def collect_levels(
-    block: np.ndarray,
-    features: np.ndarray,
-    places: np.ndarray,
-    weights: np.ndarray,
-    slots: np.ndarray,
-    sizes: np.ndarray,
-) -> None:
-    """Add values to each feature's hash set, a row of `slots`, until it is over half full."""
-    for c in places:
-        column, size = np.uintp(features[c]), sizes[c]
-        for i in range(block.shape[0]):
-            value = block[i, column]
-            if value != value or weights[i] == 0:
-                continue
-            slot = (np.float64(value + 0.0).view(np.uint64) >> np.uint64(20)) * _GOLDEN
-            slot >>= np.uint64(55)
-            while slots[c, slot] != value and slots[c, slot] == slots[c, slot]:
-                slot = (slot + np.uint64(1)) % np.uint64(N_SLOTS)
-            if slots[c, slot] != value:
-                slots[c, slot] = value
-                size += 1
-                if 2 * size > N_SLOTS:
-                    break
-        sizes[c] = size
 
 
 @kernel
@@ -108,36 +79,6 @@ def _nearest(
 
 
 @kernel
-def count_levels(
-    block: np.ndarray,
-    terms: np.ndarray,
-    values: np.ndarray,
-    cells: np.ndarray,
-    weights: np.ndarray,
-    columns: np.ndarray,
-    moves: np.ndarray,
-    starts: np.ndarray,
-    levels: np.ndarray,
-    guide: np.ndarray,
-    histograms: np.ndarray,
-    wanted: np.ndarray,
-) -> None:
-    """Add each row's weight to its cell's `histograms`, and its weighted move to `wanted`."""
-    for i in range(block.shape[0]):
-        cell, weight = cells[i], weights[i]
-        for k in range(len(columns)):
-            value = block[i, np.uintp(columns[k])]
-            if value == value:
-                histograms[cell, _nearest(value, k, starts, levels, guide)] += weight
-        for a in range(terms.shape[1]):
-            term, size = terms[i, a], weight * values[i, a]
-            if size == size:
-                for k in range(len(columns)):
-                    value = block[i, np.uintp(columns[k])]
-                    wanted[cell, k] += size * moves[term, k] if value == value else 0.0
-
-
-@kernel
 def _total_move(
     odds: float, first: int, stop: int, levels: np.ndarray, below: np.ndarray, weights: np.ndarray
 ) -> float:
@@ -153,42 +94,6 @@ def _total_move(
         ends_below = passed + weights[level] * (spot - below[level]) / max(width, 1e-300)
         total += (levels[step] - levels[step - 1]) * (stays - ends_below)
     return total
-
-
-@kernel
-def solve_odds(
-    starts: np.ndarray,
-    levels: np.ndarray,
-    histograms: np.ndarray,
-    pooled: np.ndarray,
-    wanted: np.ndarray,
-    below: np.ndarray,
-    odds: np.ndarray,
-) -> None:
-    """Fill `below`, and bisect for the `odds` nearest 1 that give each cell its `wanted` move."""
-    for k in range(len(starts) - 1):
-        first, stop = starts[k], starts[k + 1]
-        total = 0.0
-        for level in range(first, stop):
-            below[level] = total
-            total += pooled[level]
-        for level in range(first, stop):
-            below[level] /= total
-        slack = 1e-13 * total * (levels[stop - 1] - levels[first])
-        for cell in range(len(odds)):
-            sign = 1.0 if wanted[cell, k] > 0 else -1.0
-            goal, weights = abs(wanted[cell, k]) - slack, histograms[cell]
-            low, high, at_low, at_high = 0.0, LOG_ODDS[-1], 0.0, np.inf
-            for _ in range(12):
-                middle = (low + high) / 2
-                factor = np.exp(sign * middle)
-                move = sign * _total_move(factor, first, stop, levels, below, weights)
-                if move < goal:
-                    low, at_low = middle, move
-                else:
-                    high, at_high = middle, move
-            root = low + (high - low) * (goal - at_low) / (at_high - at_low)
-            odds[cell, k] = np.exp(sign * root) if goal > 0 else 1.0
 
 
 @kernel

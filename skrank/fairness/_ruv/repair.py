@@ -1,0 +1,166 @@
+"""Give every group the same joint distribution, by moving each variable given the earlier ones."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from skrank._core.table.typed import Table
+from skrank.fairness._ruv.balance import Crowds, balance_crowds, plan_trials, row_keys
+from skrank.fairness._ruv.contexts import grow_tree
+from skrank.fairness._ruv.grouping import Grouping
+from skrank.fairness._ruv.information import association, evidence
+from skrank.fairness._ruv.people import People
+from skrank.fairness._ruv.sample import Sample
+from skrank.fairness._ruv.scales import Scale, encode
+from skrank.fairness._ruv.spots import Seeds, find_seeds
+from skrank.fairness._ruv.steps import Step, StepFitter
+
+MAX_SHARES = 2**24
+_BAND = 0.4
+_BAR = 0.4
+_MAX_CONTEXT = 12
+_MAX_LEAVES = 256
+_SHARES_PER_STEP = 2**17
+_SHARES_IN_ALL = 2**22
+_TREE_ROWS = 2**15
+
+
+@dataclass(frozen=True, eq=False)
+class Repair:
+    """The variables in the order in which they move, each with up to two steps."""
+
+    grouping: Grouping
+    scales: list[Scale]
+    steps: list[list[Step]]
+    crowds: Crowds | None = None
+
+    def moving_columns(self) -> list[int]:
+        """Return the positions of the columns in which some row could move."""
+        pairs = zip(self.scales, self.steps, strict=True)
+        return [int(j) for scale, steps in pairs if steps or self.crowds for j in scale.columns]
+
+    def changes(self, table: Table) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        """Yield a column's position, the rows that move in it, and their new values or codes."""
+        if not self.scales:
+            return
+        groups = self.grouping.encode(table)
+        levels, places = encode(self.scales, table)
+        seeds = find_seeds(self.scales, table, levels)
+        if self.crowds:
+            gathered, crowds = self.crowds.find(row_keys(levels, groups))
+            groups[gathered] = -1
+        for j, (scale, steps) in enumerate(zip(self.scales, self.steps, strict=True)):
+            is_moved = np.zeros(len(groups), dtype=bool)
+            for step in steps:
+                step.move(j, scale, groups, seeds, levels, places[j], is_moved)
+            if self.crowds:
+                destinations = self.crowds.destinations[j, crowds]
+                is_moved[gathered] = destinations != levels[j, gathered]
+                levels[j, gathered] = destinations
+            if len(rows := np.flatnonzero(is_moved)):
+                values = scale.decode(levels[j, rows], places[j][rows])
+                for position, each in zip(scale.columns, values, strict=True):
+                    yield int(position), rows, each
+
+
+def fit_repair(sample: Sample, scales: list[Scale], strength: float) -> tuple[Repair, list[Scale]]:
+    """Return the repair, and the variables that it could even out only by making them constant."""
+    people, partitions = sample.people, sample.grouping.partitions()
+    scales = [scale for scale in scales if scale.n_levels > 1]
+    if not scales or not strength or np.ptp(people.groups) == 0:
+        return Repair(sample.grouping, [], []), []
+    _check_size(scales, len(partitions[0]), sample.table)
+    levels, places = encode(scales, sample.table)
+    # The least telling go first, and the most telling then fall in line with them.
+    found = np.round([association(each, people, partitions) for each in levels], 9)
+    order = np.argsort(found, kind="stable")
+    scales, levels, places = [scales[j] for j in order], levels[order], [places[j] for j in order]
+    z = np.array([evidence(*each, people, partitions) for each in zip(scales, levels, strict=True)])
+    closeness = _closeness(levels)
+    # Fitting freely adds noise, which pays only where the gap is far above it.
+    trusts, freedoms = _trust(z, closeness), ((z - 5) / 10).clip(0, 1)
+
+    seeds = find_seeds(scales, sample.table, levels)
+    crowds, trials, lumpy = plan_trials(scales, levels, people)
+    # Where many rows move in small lumps, fewer destinations let the lumps average out.
+    band = float(np.clip(_BAND * (lumpy - 0.15), 0, 0.1))
+    if crowds.max() >= 0:
+        rows = np.repeat(np.arange(len(trials)), trials)
+        crowds, levels, places = crowds[rows], levels.take(rows, 1), [p[rows] for p in places]
+        people = People(people.groups, people.weights / trials, people.counts / trials)[rows]
+        seeds = Seeds(seeds.hashes[rows], seeds.ticks[rows] + np.arange(len(rows)) * (crowds >= 0))
+
+    moved, steps = levels.copy(), [list[Step]() for _ in scales]
+    for j, scale in enumerate(scales):
+        fitter = StepFitter(j, scale, levels, people, partitions, trusts[j], freedoms[j])
+        contexts = [np.argsort(-closeness[j, :j], kind="stable")[:_MAX_CONTEXT]]
+        if trusts[j] and 2 * scale.is_bin.sum() > scale.n_levels:
+            contexts.insert(0, np.arange(0))  # A smooth shift first often leaves nothing to do.
+        for is_second, context in enumerate(contexts):
+            tree = _grow_tree(scales, moved, j, context, people, len(partitions[0]), freedoms[j])
+            if is_second and (len(tree) == 1 or not fitter.doubting().fit(tree, moved, 0, strength)):
+                continue
+            if step := fitter.fit(tree, moved, band, strength):
+                is_moved = np.empty(len(crowds), dtype=bool)
+                step.move(j, scale, people.groups, seeds, moved, places[j], is_moved)
+                steps[j].append(step)
+    if not any(steps):
+        return Repair(sample.grouping, [], []), []
+    if crowds.max() < 0:
+        return Repair(sample.grouping, scales, steps), []
+    balanced, flattened = balance_crowds(scales, levels, moved, crowds, people, strength)
+    return Repair(sample.grouping, scales, steps, balanced), [scales[j] for j in flattened]
+
+
+def _check_size(scales: list[Scale], n_groups: int, table: Table) -> None:
+    if (size := n_groups * sum(scale.n_levels for scale in scales)) > MAX_SHARES:
+        largest = max(scales, key=lambda scale: scale.n_levels)
+        raise ValueError(
+            f"{n_groups:,} groups by all the columns' levels make {size:,} shares, over the limit "
+            f"of {MAX_SHARES:,}. Merge groups, or drop columns: the largest is "
+            f"{table.schema.name(largest.columns[0])!r}, with {largest.n_levels:,} levels."
+        )
+
+
+def _closeness(levels: np.ndarray) -> np.ndarray:
+    """Return the size of the correlation between each two variables' levels."""
+    scores = levels[:, :: levels.shape[1] // 4096 + 1].astype(np.float64)
+    scores -= scores.mean(axis=1, keepdims=True)
+    scores /= np.linalg.norm(scores, axis=1, keepdims=True) + 1e-9
+    return np.maximum(np.abs(scores @ scores.T).round(9), np.eye(len(scores)))
+
+
+def _trust(z: np.ndarray, closeness: np.ndarray) -> np.ndarray:
+    """From 0 to 1, how sure it is that each variable has a gap.
+
+    A variable shares the trust of those that it is tied to, or moving one alone would break the
+    tie. And many gaps that are each within noise can give the group away together.
+    """
+    trust = (((z - 2.9) / 0.7).clip(0, 1) * ((closeness - 0.2) / 0.2).clip(0, 1)).max(axis=1)
+    doubt = 1 - trust
+    noise = np.sqrt(4 * doubt @ closeness**2 @ doubt + 1)
+    together = doubt @ (z**2 - 2.2) / noise  # Each z is the best of several tests.
+    return np.maximum(trust, np.clip(together - 2.5, 0, 1))
+
+
+def _grow_tree(
+    scales: list[Scale],
+    moved: np.ndarray,
+    variable: int,
+    candidates: np.ndarray,
+    people: People,
+    n_groups: int,
+    freedom: float,
+) -> np.ndarray:
+    """Grow it on part of the rows, within the budget, and more freely if there is a gap to close."""
+    every = -(-moved.shape[1] // _TREE_ROWS)  # Rows are in the order of a hash.
+    used = np.append(candidates, variable)
+    sizes = np.array([scales[j].n_levels for j in used])
+    shares = np.bincount(people.groups, people.weights, n_groups)
+    sides = (shares.cumsum() - shares / 2 > shares.sum() / 2)[people.groups[::every]]
+    budget = min(_SHARES_PER_STEP, _SHARES_IN_ALL // len(scales))
+    max_leaves = int(np.clip(budget // (n_groups * sizes[-1]), 1, _MAX_LEAVES))
+    bar = 1 - (1 - _BAR) * freedom
+    levels = moved[used, ::every]
+    return grow_tree(levels, sizes, candidates, sides, people.counts[::every], max_leaves, bar)

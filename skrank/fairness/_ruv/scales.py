@@ -1,0 +1,295 @@
+"""A variable's ordered levels: the values that many people share, and bins for the rest.
+
+A variable is one column, or a block of one-hot columns. Levels are coded from 0, and a value that
+has none, such as a rare or unseen category, is `FIXED`: it never moves.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from skrank._core.jit import frozen, kernel
+from skrank._core.table.typed import Table
+from skrank.fairness._ruv.people import MIN_PEOPLE
+
+FIXED = -1
+_BINS = 64
+_PEOPLE_PER_BIN = 20
+_MAX_VALUES = 1024
+_RESOLUTION = 2.0**-15  # In deviations. Closer values differ by rounding.
+_QUANTA = (86400.0, 3600.0, 60.0, 1.0, 0.1, 0.01, 0.001)
+
+
+@dataclass(frozen=True, eq=False)
+class NumberScale:
+    """Level k lies between ``cuts[k - 1]`` and ``cuts[k]``, and missing follows the last.
+
+    A row that moves to level k gets a value from ``lows[k]`` to ``highs[k]``, which are equal
+    unless it is a bin. Values in bins are multiples of `quantum`, if that is not 0.
+    """
+
+    columns: np.ndarray
+    cuts: np.ndarray
+    lows: np.ndarray
+    highs: np.ndarray
+    has_missing: bool
+    quantum: float
+    deviation: float
+
+    @property
+    def n_levels(self) -> int:
+        return len(self.lows) + self.has_missing
+
+    @property
+    def is_bin(self) -> np.ndarray:
+        return np.append(self.highs > self.lows, np.zeros(int(self.has_missing), dtype=bool))
+
+    def encode(self, table: Table, levels: np.ndarray) -> np.ndarray:
+        """Fill `levels`. Return each row's place within its bin, from 0 to 1, or NaN."""
+        values = frozen(table.column(self.columns[0]), np.float64)
+        places = np.empty(len(values))
+        missing = len(self.lows) if self.has_missing else FIXED
+        _locate(values, *map(frozen, (self.cuts, self.lows, self.highs)), missing, levels, places)
+        return places
+
+    def decode(self, levels: np.ndarray, places: np.ndarray) -> list[np.ndarray]:
+        """Return the values at these levels and places, for each of `columns`."""
+        lows, widths = (np.append(a, np.nan)[levels] for a in (self.lows, self.highs - self.lows))
+        values = lows + widths * np.nan_to_num(places, nan=0.5)
+        if self.quantum >= 1:
+            values = np.where(widths > 0, np.rint(values / self.quantum) * self.quantum, values)
+        elif self.quantum:
+            values = np.where(widths > 0, values.round(round(-np.log10(self.quantum))), values)
+        return [values]
+
+
+@dataclass(frozen=True, eq=False)
+class CategoryScale:
+    """Level k is the category whose code is ``codes[k]``; `n_codes` stands for missing.
+
+    In a one-hot block, a code is the place of the column that is set, and missing is none set.
+    """
+
+    columns: np.ndarray
+    codes: np.ndarray
+    n_codes: int
+
+    has_missing = False  # Missing is a level like any other.
+
+    @property
+    def n_levels(self) -> int:
+        return len(self.codes)
+
+    @property
+    def is_bin(self) -> np.ndarray:
+        return np.zeros(len(self.codes), dtype=bool)
+
+    def encode(self, table: Table, levels: np.ndarray) -> np.ndarray:
+        by_code = np.full(self.n_codes + 2, FIXED, dtype=np.int32)
+        by_code[self.codes] = np.arange(len(self.codes))
+        levels[:] = by_code[category_codes(table, self.columns, self.n_codes)]
+        return np.full(len(levels), np.nan)
+
+    def decode(self, levels: np.ndarray, places: np.ndarray) -> list[np.ndarray]:
+        codes = self.codes[levels]
+        if len(self.columns) > 1:
+            return [(codes == place).astype(np.float64) for place in range(self.n_codes)]
+        return [np.where(codes == self.n_codes, np.nan, codes)]
+
+
+Scale = NumberScale | CategoryScale
+
+
+def fit_scale(table: Table, columns: np.ndarray, counts: np.ndarray, subgroups: np.ndarray) -> Scale:
+    """Find the levels of a variable, from rows of `counts` people each."""
+    if len(columns) == 1 and columns[0] not in table.schema.levels:
+        return _fit_numbers(columns, table.column(columns[0]).astype(np.float64), counts)
+    n_codes = len(columns) if len(columns) > 1 else len(table.schema.levels[columns[0]])
+    codes = category_codes(table, columns, n_codes)
+    known = codes >= 0
+    people = np.bincount(codes[known], counts[known], n_codes + 1)
+    common = np.flatnonzero(people >= MIN_PEOPLE)
+    scores = _subgroup_scores(codes[known], subgroups[known], counts[known], people)[common]
+    order = np.lexsort((people[common].round(6), scores.round(9)))
+    return CategoryScale(columns, common[order], n_codes)
+
+
+def encode(scales: list[Scale], table: Table) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Return the levels, variables by rows, and each variable's places."""
+    levels = np.empty((len(scales), table.shape[0]), dtype=np.int32)
+    return levels, [scale.encode(table, row) for scale, row in zip(scales, levels, strict=True)]
+
+
+def _subgroup_scores(
+    codes: np.ndarray, subgroups: np.ndarray, counts: np.ndarray, people: np.ndarray
+) -> np.ndarray:
+    """Score categories so that neighbours are alike in subgroup, and a short move costs little.
+
+    This is the first axis of correspondence analysis: for two classes, the share of one.
+    """
+    if not subgroups.any():
+        return np.zeros(len(people))
+    table = sparse.csr_array((counts, (codes, subgroups)), (len(people), subgroups.max() + 1))
+    sizes, by_subgroup = table.sum(axis=0) + 1e-9, table.T
+    axis = np.arange(len(sizes), dtype=np.float64)
+    for _ in range(1 if len(sizes) == 2 else 20):
+        axis -= sizes @ axis / sizes.sum()
+        scores = table @ (axis / (np.abs(axis).max() or 1)) / (people + _PEOPLE_PER_BIN)
+        axis = by_subgroup @ scores / sizes
+    return scores
+
+
+def category_codes(table: Table, columns: np.ndarray, n_codes: int) -> np.ndarray:
+    """Return `n_codes` for missing, and -1 for a value that has no code."""
+    if len(columns) == 1:
+        codes = table.column(columns[0])
+        return np.where(np.isnan(codes), n_codes, codes).astype(np.intp)
+    codes = np.full(table.shape[0], n_codes)
+    is_odd = np.zeros(table.shape[0], dtype=bool)
+    for place, position in enumerate(columns):
+        values = table.column(position)
+        is_set = np.abs(values - 1.0) < 0.25
+        is_odd |= np.where(is_set, codes < n_codes, ~(np.abs(values * 1.0) < 0.25))
+        codes[is_set] = place
+    return np.where(is_odd, -1, codes)
+
+
+def _fit_numbers(columns: np.ndarray, values: np.ndarray, counts: np.ndarray) -> NumberScale:
+    is_missing = np.isnan(values)
+    has_missing = bool(counts[is_missing].sum() >= MIN_PEOPLE)
+    order = np.argsort(values)[: len(values) - is_missing.sum()]
+    values, counts = values[order], counts[order]
+    total = counts.sum()
+    if total < MIN_PEOPLE:
+        return NumberScale(columns, *np.empty((3, 0)), False, 0.0, 0.0)
+    running = np.cumsum(counts)
+    deviation = _robust_deviation(values, counts, running)
+
+    # Each run of values that differ only by rounding becomes one point, at its median.
+    step = 2.0 ** np.floor(np.log2(deviation * _RESOLUTION)) if deviation else np.inf
+    firsts = np.flatnonzero(np.diff(np.rint(values / step), prepend=-np.inf))
+    people = np.add.reduceat(counts, firsts)
+    points = values[np.searchsorted(running, np.cumsum(people) - people / 2)]
+
+    starts, shared = np.empty((2, len(points)), dtype=np.intp)
+    floor, size = max(MIN_PEOPLE, total / _MAX_VALUES), max(_PEOPLE_PER_BIN, total / _BINS)
+    n_levels = _cut_levels(people, floor - 1e-6, size, starts, shared)
+    starts, shared = starts[:n_levels], shared[:n_levels]
+    cuts = points[starts[1:] - 1] / 2 + points[starts[1:]] / 2
+    means = np.add.reduceat(points * people, starts) / np.add.reduceat(people, starts)
+    lows, highs = _bin_ranges(cuts, means, shared < 0, points[[0, -1]])
+    lows, highs = (np.where(shared < 0, ends, points[shared]) for ends in (lows, highs))
+    return NumberScale(columns, cuts, lows, highs, has_missing, _quantum(points), deviation)
+
+
+def _robust_deviation(values: np.ndarray, counts: np.ndarray, running: np.ndarray) -> float:
+    """The deviation of sorted values, with the outer hundredths drawn in unless nothing is left."""
+    ends = values[np.searchsorted(running, np.array([0.01, 0.99]) * running[-1])]
+    for each in (values.clip(*ends), values):
+        if spread := each[-1] - each[0]:
+            each = (each - each[0]) / spread
+            each -= counts @ each / running[-1]
+            deviation = spread * np.sqrt(counts @ each**2 / running[-1])
+            if deviation > 1e-12 * (values[-1] - values[0]):
+                return float(deviation)
+    return 0.0
+
+
+def _bin_ranges(
+    cuts: np.ndarray, means: np.ndarray, is_bin: np.ndarray, extremes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Bins meet at their cuts. One that has no such neighbour is centred on its mean.
+
+    The outermost stop short of the `extremes`, which are single people's values.
+    """
+    ends = 0.8 * extremes + 0.2 * means[[0, -1]]
+    lows, highs = np.append(ends[0], cuts), np.append(cuts, ends[1])
+    joins = is_bin[:-1] & is_bin[1:]
+    return (
+        np.where(np.append(False, joins), lows, np.maximum(lows, 2 * means - highs)),
+        np.where(np.append(joins, False), highs, np.minimum(highs, 2 * means - lows)),
+    )
+
+
+def _quantum(points: np.ndarray) -> float:
+    """The unit to which the values were rounded: days down to thousandths, or else 0."""
+    for quantum in _QUANTA:
+        parts = (part / quantum for part in (points[:: len(points) // 16 + 1], points))
+        if all(np.allclose(part, np.rint(part), 1e-7 * (quantum < 1), 0) for part in parts):
+            return quantum
+    return 0.0
+
+
+@kernel
+def _cut_levels(
+    people: np.ndarray, floor: float, size: float, starts: np.ndarray, shared: np.ndarray
+) -> int:
+    """Divide sorted points into levels, and return how many there are.
+
+    Level k begins at point ``starts[k]``. It is the point ``shared[k]``, which has `floor` people,
+    or a bin if that is -1. The points between two shared ones form bins of `size` people, smaller
+    towards the tails; if they are too few for one, they join the shared point before them.
+    """
+    total = people.sum()
+    n_levels, point, below = 0, 0, 0.0
+    while point < len(people):
+        if people[point] >= floor:
+            starts[n_levels], shared[n_levels] = point if n_levels else 0, point
+            n_levels += 1
+            below += people[point]
+            point += 1
+            continue
+        stop, left = point, 0.0
+        while stop < len(people) and people[stop] < floor:
+            left += people[stop]
+            stop += 1
+        if left < max(2 * floor, size / 2) and stop - point < len(people):
+            below += left
+            point = stop
+        while point < stop:
+            wanted = max(min(size, below, (total - below) / 2), 2 * floor)
+            starts[n_levels], shared[n_levels] = point, -1
+            n_levels += 1
+            taken = 0.0
+            while point < stop and (taken < wanted or left - taken < 2 * floor):
+                taken += people[point]
+                point += 1
+            below += taken
+            left -= taken
+    return n_levels
+
+
+@kernel
+def _locate(
+    values: np.ndarray,
+    cuts: np.ndarray,
+    lows: np.ndarray,
+    highs: np.ndarray,
+    missing: int,
+    levels: np.ndarray,
+    places: np.ndarray,
+) -> None:
+    """Fill each value's level and place, by a binary search without branches.
+
+    At an open end of a bin, the last quarter takes in all that lies beyond. Clipping would pile
+    those rows on one point, which each group would then carry to a place of its own.
+    """
+    for i in range(len(values)):
+        value = values[i]
+        levels[i], places[i] = missing, np.nan
+        if value != value or not len(lows):
+            continue
+        level, span = np.uintp(0), np.uintp(len(lows))
+        while span > 1:
+            half = span >> np.uintp(1)
+            level += half * np.uintp(cuts[level + half - np.uintp(1)] < value)
+            span -= half
+        levels[i] = level
+        if highs[level] > lows[level]:
+            place = (value - lows[level]) / (highs[level] - lows[level])
+            if place > 0.75 and (level == len(cuts) or highs[level] < cuts[level]):
+                place = 1 - 1 / (16 * place - 8)
+            elif place < 0.25 and (level == 0 or lows[level] > cuts[level - np.uintp(1)]):
+                place = 1 / (8 - 16 * place)
+            places[i] = place
