@@ -88,7 +88,10 @@ def balance_crowds(
     # Patterns are the rows that occur, before or after. Each has features, whose totals count.
     both = np.hstack([moved, homes, original[:, crowds < 0]])
     _, examples, pattern = np.unique(row_keys(both), return_index=True, return_inverse=True)
-    patterns, landed, home, origin = both[:, examples], *np.split(pattern, [len(crowds), len(crowds) + len(masses)])
+    patterns, landed, home, origin = (
+        both[:, examples],
+        *np.split(pattern, [len(crowds), len(crowds) + len(masses)]),
+    )
     sizes = np.bincount(landed, people.weights, len(examples))
     sizes = (sizes + np.bincount(home, masses, len(examples))) / 2
     features, owners = _features(scales, patterns, sizes, 1 / people.counts.sum())
@@ -109,9 +112,7 @@ def balance_crowds(
     options, distances = _options(scales, patterns, sizes, flows, home)
     others = np.flatnonzero(crowds < 0)
     start = by_group(origin, group[others], people.weights[others])
-    gaps = imbalance(
-        by_group(home, own, masses) + start - by_group(landed, group, people.weights)
-    )
+    gaps = imbalance(by_group(home, own, masses) + start - by_group(landed, group, people.weights))
     noise = np.sqrt((len(shares) - 1) / people.counts.sum())
     slack = abs(1 - strength)
     allowed = np.maximum(gaps * (_GAP_LEFT + slack), 0.4 * noise)

@@ -366,7 +366,12 @@ def _nothing_to_remove(data: Any, features: np.ndarray) -> Removal:
 
 
 def _debias_chunk(
-    removal: Removal, repair: Repair | None, schema: Schema, kept: np.ndarray, dtype: Any, chunk: Any
+    removal: Removal,
+    repair: Repair | None,
+    schema: Schema,
+    kept: np.ndarray,
+    dtype: Any,
+    chunk: Any,
 ) -> np.ndarray:
     table = chunk_table(schema, chunk)
     if repair is not None:

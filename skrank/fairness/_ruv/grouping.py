@@ -70,7 +70,9 @@ def fit_grouping(table: Table, variables: list[np.ndarray], weights: np.ndarray)
     return None
 
 
-def _fit_attribute(table: Table, columns: np.ndarray, weights: np.ndarray, n_bins: int) -> Attribute:
+def _fit_attribute(
+    table: Table, columns: np.ndarray, weights: np.ndarray, n_bins: int
+) -> Attribute:
     weights = weights / min(weights.min(), 1)
     if len(columns) > 1 or columns[0] in table.schema.levels:
         n_codes = len(columns) if len(columns) > 1 else len(table.schema.levels[columns[0]])

@@ -25,7 +25,9 @@ def evidence(
         sizes = weights.sum(axis=1)
         scores = [sizes.cumsum() - sizes / 2]
         if isinstance(scale, NumberScale):
-            scores.append(np.append(np.nan, np.append(scale.lows + scale.highs, np.nan))[: len(sizes)])
+            scores.append(
+                np.append(np.nan, np.append(scale.lows + scale.highs, np.nan))[: len(sizes)]
+            )
             scores.append(np.arange(len(sizes)) > len(scale.lows))
         for score in scores:
             p_values += _mean_tests(score.astype(np.float64), weights, squares)

@@ -70,7 +70,8 @@ def fit_repair(sample: Sample, scales: list[Scale], strength: float) -> tuple[Re
     scales = [scale for scale in scales if scale.n_levels > 1]
     if not scales or not strength or np.ptp(people.groups) == 0:
         return Repair(sample.grouping, [], []), []
-    _check_size(scales, len(partitions[0]), sample.table)
+    n_groups = len(partitions[0])
+    _check_size(scales, n_groups, sample.table)
     levels, places = encode(scales, sample.table)
     # The least telling go first, and the most telling then fall in line with them.
     found = np.round([association(each, people, partitions) for each in levels], 9)
@@ -78,8 +79,7 @@ def fit_repair(sample: Sample, scales: list[Scale], strength: float) -> tuple[Re
     scales, levels, places = [scales[j] for j in order], levels[order], [places[j] for j in order]
     z = np.array([evidence(*each, people, partitions) for each in zip(scales, levels, strict=True)])
     closeness = _closeness(levels)
-    # Fitting freely adds noise, which pays only where the gap is far above it.
-    trusts, freedoms = _trust(z, closeness), ((z - 5) / 10).clip(0, 1)
+    trusts = _trust(z, closeness)
 
     seeds = find_seeds(scales, sample.table, levels)
     crowds, trials, lumpy = plan_trials(scales, levels, people)
@@ -93,13 +93,15 @@ def fit_repair(sample: Sample, scales: list[Scale], strength: float) -> tuple[Re
 
     moved, steps = levels.copy(), [list[Step]() for _ in scales]
     for j, scale in enumerate(scales):
-        fitter = StepFitter(j, scale, levels, people, partitions, trusts[j], freedoms[j])
+        fitter = StepFitter(j, scale, levels, people, partitions, trusts[j], z[j])
         contexts = [np.argsort(-closeness[j, :j], kind="stable")[:_MAX_CONTEXT]]
         if trusts[j] and 2 * scale.is_bin.sum() > scale.n_levels:
             contexts.insert(0, np.arange(0))  # A smooth shift first often leaves nothing to do.
         for is_second, context in enumerate(contexts):
-            tree = _grow_tree(scales, moved, j, context, people, len(partitions[0]), freedoms[j])
-            if is_second and (len(tree) == 1 or not fitter.doubting().fit(tree, moved, 0, strength)):
+            tree = _grow_tree(scales, moved, j, context, people, n_groups, fitter.freedom)
+            if is_second and (
+                len(tree) == 1 or not fitter.doubting().fit(tree, moved, 0, strength)
+            ):
                 continue
             if step := fitter.fit(tree, moved, band, strength):
                 is_moved = np.empty(len(crowds), dtype=bool)
@@ -141,7 +143,7 @@ def _trust(z: np.ndarray, closeness: np.ndarray) -> np.ndarray:
     doubt = 1 - trust
     noise = np.sqrt(4 * doubt @ closeness**2 @ doubt + 1)
     together = doubt @ (z**2 - 2.2) / noise  # Each z is the best of several tests.
-    return np.maximum(trust, np.clip(together - 2.5, 0, 1))
+    return np.maximum(trust, np.clip(together - 1.5, 0, 1))
 
 
 def _grow_tree(

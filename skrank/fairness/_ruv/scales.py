@@ -18,7 +18,7 @@ _BINS = 64
 _PEOPLE_PER_BIN = 20
 _MAX_VALUES = 1024
 _RESOLUTION = 2.0**-15  # In deviations. Closer values differ by rounding.
-_QUANTA = (86400.0, 3600.0, 60.0, 1.0, 0.1, 0.01, 0.001)
+_QUANTA = (86400, 3600, 1000, 500, 100, 60, 50, 10, 5, 1, 0.5, 0.25, 0.1, 0.05, 0.01, 0.001)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,10 +57,9 @@ class NumberScale:
         """Return the values at these levels and places, for each of `columns`."""
         lows, widths = (np.append(a, np.nan)[levels] for a in (self.lows, self.highs - self.lows))
         values = lows + widths * np.nan_to_num(places, nan=0.5)
-        if self.quantum >= 1:
-            values = np.where(widths > 0, np.rint(values / self.quantum) * self.quantum, values)
-        elif self.quantum:
-            values = np.where(widths > 0, values.round(round(-np.log10(self.quantum))), values)
+        if self.quantum:
+            rounded = np.rint(values / self.quantum) * self.quantum
+            values = np.where(widths > 0, rounded.round(3) if self.quantum < 1 else rounded, values)
         return [values]
 
 
@@ -101,7 +100,9 @@ class CategoryScale:
 Scale = NumberScale | CategoryScale
 
 
-def fit_scale(table: Table, columns: np.ndarray, counts: np.ndarray, subgroups: np.ndarray) -> Scale:
+def fit_scale(
+    table: Table, columns: np.ndarray, counts: np.ndarray, subgroups: np.ndarray
+) -> Scale:
     """Find the levels of a variable, from rows of `counts` people each."""
     if len(columns) == 1 and columns[0] not in table.schema.levels:
         return _fit_numbers(columns, table.column(columns[0]).astype(np.float64), counts)
@@ -180,7 +181,9 @@ def _fit_numbers(columns: np.ndarray, values: np.ndarray, counts: np.ndarray) ->
     means = np.add.reduceat(points * people, starts) / np.add.reduceat(people, starts)
     lows, highs = _bin_ranges(cuts, means, shared < 0, points[[0, -1]])
     lows, highs = (np.where(shared < 0, ends, points[shared]) for ends in (lows, highs))
-    return NumberScale(columns, cuts, lows, highs, has_missing, _quantum(points), deviation)
+    in_bin = np.repeat(shared < 0, np.diff(starts, append=len(points)))
+    quantum = _quantum(points[in_bin], people[in_bin])
+    return NumberScale(columns, cuts, lows, highs, has_missing, quantum, deviation)
 
 
 def _robust_deviation(values: np.ndarray, counts: np.ndarray, running: np.ndarray) -> float:
@@ -212,13 +215,14 @@ def _bin_ranges(
     )
 
 
-def _quantum(points: np.ndarray) -> float:
-    """The unit to which the values were rounded: days down to thousandths, or else 0."""
-    for quantum in _QUANTA:
-        parts = (part / quantum for part in (points[:: len(points) // 16 + 1], points))
-        if all(np.allclose(part, np.rint(part), 1e-7 * (quantum < 1), 0) for part in parts):
-            return quantum
-    return 0.0
+def _quantum(points: np.ndarray, people: np.ndarray) -> float:
+    """The unit to which most values were rounded, or 0. A value off it would mark a moved row."""
+    every = len(points) // 256 + 1
+    units = points[::every, None] / np.array(_QUANTA)
+    is_round = np.abs(units - np.rint(units)) <= np.minimum(1e-7 * np.abs(units), 1e-3)
+    is_round &= (np.rint(units) != 0) & (np.abs(units) < 2.0**53)
+    is_usual = people[::every] @ is_round > 0.7 * people[::every].sum()
+    return float(_QUANTA[is_usual.argmax()]) if is_usual.any() else 0.0
 
 
 @kernel

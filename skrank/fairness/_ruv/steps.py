@@ -2,6 +2,7 @@
 
 from copy import copy
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -60,7 +61,7 @@ class StepFitter:
     """Fits one variable's steps.
 
     `partitions` join the groups, by each protected column in turn. `trust` is how sure it is that
-    the variable has a gap, and `freedom` how far that gap exceeds the noise of a free fit.
+    the variable has a gap, and `z_score` how far that gap exceeds noise.
     """
 
     def __init__(
@@ -71,10 +72,13 @@ class StepFitter:
         people: People,
         partitions: list[np.ndarray],
         trust: float,
-        freedom: float,
+        z_score: float,
     ) -> None:
         self._variable, self._scale, self._original = variable, scale, original
-        self._partitions, self._trust, self._freedom = partitions, trust, freedom
+        self._partitions, self._trust = partitions, trust
+        # Each parameter adds noise. So the clearer the gap, the more are fitted without evidence
+        # of their own: first for the shape of the whole column, and then within each leaf.
+        self._shaping, self.freedom = np.clip([(z_score - 3) / 3, (z_score - 4) / 8], 0, 1)
         has_level = original[variable] >= 0
         self._rows = slice(None) if has_level.all() else np.flatnonzero(has_level)
         self._people = people = people[self._rows]
@@ -120,7 +124,7 @@ class StepFitter:
     def doubting(self) -> "StepFitter":
         """Return a fitter that believes only what the rows' own leaves make evident."""
         twin = copy(self)
-        twin._tilter, twin._trust, twin._freedom = None, 0.0, 0.0
+        twin._tilter, twin._trust, twin.freedom = None, 0.0, 0.0
         return twin
 
     def _by_group(
@@ -145,14 +149,18 @@ class StepFitter:
             shares, seen = forks.shares(chances), tilter.sums(levels)
             tilter.match(shares.reshape(*shape, -1), sizes, seen, self._sums)
             chances = forks.chances(shares)
-        n_trusted = int(self._scale.has_missing) if tilter else 4
-        for parts in self._partitions:
-            forks.refine(chances, tally, parts[group], all_cells, self._trust, n_trusted)
+        beliefs = [(self._trust, 4)]
+        if tilter:
+            beliefs = [(self._shaping, 3)]
+            if self._scale.has_missing:
+                beliefs = [(self._trust, 1), (self._shaping, 4)]
+        for parts, belief in product(self._partitions, beliefs):
+            forks.refine(chances, tally, parts[group], all_cells, *belief)
         if len(self._partitions) > 1:
             forks.refine(chances, tally, group, all_cells)
         if n_leaves > 1:
             for pools in regions[leaf], leaf:
-                forks.refine(chances, tally, pools * n_groups + group, pools, self._freedom)
+                forks.refine(chances, tally, pools * n_groups + group, pools, self.freedom)
         shares = forks.shares(chances).reshape(*shape, -1)
         if tilter:
             tilter.match(shares, sizes, seen, self._sums)
@@ -274,4 +282,6 @@ def _move(
             span -= half
         low, high = target[leaf, group, level], target[leaf, group, level + one]
         levels[i], is_moved[i] = level, True
-        places[i] = min(max((spot - low) / (high - low + 1e-30), 0.0), 1.0) if is_bin[level] else np.nan
+        places[i] = (
+            min(max((spot - low) / (high - low + 1e-30), 0.0), 1.0) if is_bin[level] else np.nan
+        )

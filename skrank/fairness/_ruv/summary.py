@@ -19,7 +19,10 @@ def summarize(
     Columns without a scale have NaN. Shifted values are off their levels, and get new ones.
     """
     figures = np.full((sample.table.shape[1], len(FIGURES)), np.nan)
-    after, partitions = replace(sample, table=sample.table.replaced(new)), sample.grouping.partitions()
+    after, partitions = (
+        replace(sample, table=sample.table.replaced(new)),
+        sample.grouping.partitions(),
+    )
     for scale in scales:
         found = association(encode([scale], sample.table)[0][0], sample.people, partitions)
         figures[scale.columns] = found, found, 0

@@ -7,7 +7,7 @@ from skrank._core.jit import frozen, kernel
 from skrank.fairness._ruv.people import People
 from skrank.fairness._ruv.scales import NumberScale
 
-_MEAN_GAP_LEFT = 0.08
+_MEAN_GAP_LEFT = 0.05
 
 
 class Tilter:
@@ -57,10 +57,10 @@ class Tilter:
                 sums = (sizes * (shares[..., : len(score)] @ score)).sum(axis=0)
                 means = np.bincount(parts, sums) / (np.bincount(parts, present) + 1e-300)
                 errors = now[which] / (now[2] + 1e-300) - means
-                errors = belief * (errors - errors @ weights / weights.sum())
-                if which:
-                    slack = _MEAN_GAP_LEFT * np.abs(gaps)
-                    errors -= errors.clip(-slack, slack)
+                errors -= errors @ weights / weights.sum()
+                slack = (1 - belief + _MEAN_GAP_LEFT * which) * np.abs(gaps)
+                slack += 0.4 * which * np.sqrt(before[3]) / weights
+                errors = (errors - errors.clip(-slack, slack)) * (before[3] > 0)
                 if np.abs(errors).max() > 1e-6:
                     scratch = np.empty((2, n_parts)), np.empty((n_parts + 1, len(score)))
                     _tilt(shares, frozen(sizes), frozen(parts), score, means + errors, *scratch)
