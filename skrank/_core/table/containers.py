@@ -162,6 +162,10 @@ def _put(array: Any, rows: np.ndarray, values: np.ndarray) -> Any:
         own = array.codes.copy()
         own[rows] = np.append(array.categories.get_indexer(found), -1)[codes]
         return pd.Categorical.from_codes(own, dtype=array.dtype, validate=False)
+    if isinstance(dtype, pd.SparseDtype):
+        return pd.arrays.SparseArray(
+            _put(array.to_dense(), rows, values), fill_value=array.fill_value
+        )
     if values.dtype.kind in "mM":
         array, put = pd.array(array, dtype), _times_like(array, values)
     elif dtype.kind in "biu":

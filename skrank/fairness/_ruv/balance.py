@@ -6,6 +6,7 @@ should divide, and then seeks one destination per crowd whose totals come closes
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -20,7 +21,7 @@ _TRIAL_VALUES = 2**18
 _OPTIONS = 64
 _COLUMN_WEIGHT = 4.0
 _DISTANCE_WEIGHT = 0.03
-_GAP_LEFT = 0.1
+_GAP_LEFT = 0.08
 _ATTEMPTS = 10
 
 
@@ -36,6 +37,15 @@ class Crowds:
         crowds = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
         rows = np.flatnonzero(self.keys[crowds] == keys)
         return rows, crowds[rows]
+
+
+class Balance(NamedTuple):
+    """Each crowd's key and destination, and what could not be balanced."""
+
+    keys: np.ndarray
+    destinations: np.ndarray
+    leaves_gaps: bool
+    flattened: np.ndarray  # The variables that were made constant.
 
 
 def row_keys(levels: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
@@ -78,8 +88,8 @@ def balance_crowds(
     crowds: np.ndarray,
     people: People,
     strength: float,
-) -> tuple[Crowds, np.ndarray]:
-    """Given the trials, return the crowds' destinations, and the variables made constant."""
+) -> Balance:
+    """Given the trials, find the crowds' destinations."""
     trials = np.flatnonzero(crowds >= 0)
     _, first = np.unique(crowds[trials], return_index=True)
     homes, groups = original[:, trials[first]], people.groups[trials[first]]
@@ -112,7 +122,10 @@ def balance_crowds(
     options, distances = _options(scales, patterns, sizes, flows, home)
     others = np.flatnonzero(crowds < 0)
     start = by_group(origin, group[others], people.weights[others])
-    gaps = imbalance(by_group(home, own, masses) + start - by_group(landed, group, people.weights))
+    arrived = by_group(landed, group, people.weights)
+    gaps = imbalance(by_group(home, own, masses) + start - arrived)
+    # Crowds also fill the holes that the other rows' small lumps leave among the patterns.
+    wanted[: len(examples)] -= min(strength, 1) * arrived[: len(examples)]
     noise = np.sqrt((len(shares) - 1) / people.counts.sum())
     slack = abs(1 - strength)
     allowed = np.maximum(gaps * (_GAP_LEFT + slack), 0.4 * noise)
@@ -122,7 +135,7 @@ def balance_crowds(
     emphasis = np.where(is_checked, _COLUMN_WEIGHT, 1.0)
     choices, best = np.zeros(len(masses), dtype=np.intp), (np.inf, home, gaps)
     errors = by_group(options[:, 0], own, masses) - wanted
-    for attempt in range(_ATTEMPTS if len(masses) < 128 else 3):
+    for attempt in range(_ATTEMPTS):
         _anneal(
             options,
             _DISTANCE_WEIGHT * masses[:, None] * distances,
@@ -143,19 +156,19 @@ def balance_crowds(
         excess[is_pattern] = np.linalg.norm(left[is_pattern]) / pattern_limit
         if excess.max() < best[0]:
             best = excess.max(), options[np.arange(len(masses)), choices], left
-        if excess.max() <= 1:
+        if excess.max() <= (1 if attempt < 3 else 1.6):
             break
         emphasis[excess > 1] *= 3
 
     destinations = patterns[:, best[1]]
     # With so few crowds that no choice balances a variable, only a constant has no gap.
-    is_open = best[2] > np.where(gaps > 3 * noise, 1.9 * allowed, 2.5 * noise + allowed)
+    is_open = best[2] > np.where(gaps > 3 * noise, 2 * allowed, 2.5 * noise + allowed)
     flattened = np.unique(owners[is_checked & is_open & (masses.sum() > 0.95)])
     for j in flattened:
         destinations[j] = np.bincount(patterns[j] + 1, sizes)[1:].argmax()
     destinations = np.where((homes < 0) | (destinations < 0), homes, destinations)
-    keys = row_keys(homes, groups)
-    return Crowds(np.sort(keys), destinations[:, np.argsort(keys)]), flattened
+    leaves_gaps = (is_checked & (gaps > 3 * noise) & (best[2] > 1.5 * allowed)).any()
+    return Balance(row_keys(homes, groups), destinations, bool(leaves_gaps), flattened)
 
 
 def _features(

@@ -146,9 +146,9 @@ def _grow(
         current, filled, left = 0, 0.0, n_people
         for level in range(len(classes)):
             size = classes[level]
-            if filled and size and current + 1 < _CLASSES:
-                if filled + size / 2 > left / (_CLASSES - current) + 1e-6:
-                    current, filled, left = current + 1, 0.0, left - filled
+            is_full = filled + size / 2 > left / (_CLASSES - current) + 1e-6
+            if is_full and filled and size and current + 1 < _CLASSES:
+                current, filled, left = current + 1, 0.0, left - filled
             classes[level] = current
             filled += size
         if not current:

@@ -56,7 +56,7 @@ class DebiasingDisplay(Saved):
         found = [step for step in steps if hasattr(type(step), "summary_")]
         if len(found) != 1:
             raise TypeError(
-                f"Give a fitted RUVDebiaser, or a Pipeline with one; got {type(estimator).__name__}."
+                f"Give a RUVDebiaser, or a Pipeline with one; got {type(estimator).__name__}."
             )
         return cls(found[0].summary_).plot(ax, max_columns=max_columns)
 

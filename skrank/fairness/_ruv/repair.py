@@ -7,17 +7,18 @@ import numpy as np
 
 from skrank._core.table.typed import Table
 from skrank.fairness._ruv.balance import Crowds, balance_crowds, plan_trials, row_keys
-from skrank.fairness._ruv.contexts import grow_tree
+from skrank.fairness._ruv.contexts import find_leaves, grow_tree
 from skrank.fairness._ruv.grouping import Grouping
 from skrank.fairness._ruv.information import association, evidence
 from skrank.fairness._ruv.people import People
 from skrank.fairness._ruv.sample import Sample
 from skrank.fairness._ruv.scales import Scale, encode
 from skrank.fairness._ruv.spots import Seeds, find_seeds
-from skrank.fairness._ruv.steps import Step, StepFitter
+from skrank.fairness._ruv.step_fitting import StepFitter
+from skrank.fairness._ruv.steps import Step
 
 MAX_SHARES = 2**24
-_BAND = 0.4
+_MAX_BAND = 0.15
 _BAR = 0.4
 _MAX_CONTEXT = 12
 _MAX_LEAVES = 256
@@ -53,7 +54,8 @@ class Repair:
         for j, (scale, steps) in enumerate(zip(self.scales, self.steps, strict=True)):
             is_moved = np.zeros(len(groups), dtype=bool)
             for step in steps:
-                step.move(j, scale, groups, seeds, levels, places[j], is_moved)
+                leaves = find_leaves(step.tree, levels)
+                is_moved |= step.move(j, scale, groups, seeds, leaves, levels[j], places[j])
             if self.crowds:
                 destinations = self.crowds.destinations[j, crowds]
                 is_moved[gathered] = destinations != levels[j, gathered]
@@ -84,35 +86,41 @@ def fit_repair(sample: Sample, scales: list[Scale], strength: float) -> tuple[Re
     seeds = find_seeds(scales, sample.table, levels)
     crowds, trials, lumpy = plan_trials(scales, levels, people)
     # Where many rows move in small lumps, fewer destinations let the lumps average out.
-    band = float(np.clip(_BAND * (lumpy - 0.15), 0, 0.1))
+    band = float(np.clip(0.8 * (lumpy - 0.15), 0, _MAX_BAND))
     if crowds.max() >= 0:
         rows = np.repeat(np.arange(len(trials)), trials)
         crowds, levels, places = crowds[rows], levels.take(rows, 1), [p[rows] for p in places]
         people = People(people.groups, people.weights / trials, people.counts / trials)[rows]
         seeds = Seeds(seeds.hashes[rows], seeds.ticks[rows] + np.arange(len(rows)) * (crowds >= 0))
 
-    moved, steps = levels.copy(), [list[Step]() for _ in scales]
-    for j, scale in enumerate(scales):
-        fitter = StepFitter(j, scale, levels, people, partitions, trusts[j], z[j])
-        contexts = [np.argsort(-closeness[j, :j], kind="stable")[:_MAX_CONTEXT]]
-        if trusts[j] and 2 * scale.is_bin.sum() > scale.n_levels:
-            contexts.insert(0, np.arange(0))  # A smooth shift first often leaves nothing to do.
-        for is_second, context in enumerate(contexts):
-            tree = _grow_tree(scales, moved, j, context, people, n_groups, fitter.freedom)
-            if is_second and (
-                len(tree) == 1 or not fitter.doubting().fit(tree, moved, 0, strength)
-            ):
-                continue
-            if step := fitter.fit(tree, moved, band, strength):
-                is_moved = np.empty(len(crowds), dtype=bool)
-                step.move(j, scale, people.groups, seeds, moved, places[j], is_moved)
-                steps[j].append(step)
+    def move_all(destinations: np.ndarray | None) -> tuple[list[list[Step]], np.ndarray]:
+        moved, steps = levels.copy(), [list[Step]() for _ in scales]
+        for j, scale in enumerate(scales):
+            fitter = StepFitter(j, scale, levels, people, partitions, trusts[j], z[j])
+            pinned = None if destinations is None else np.append(destinations[j], -1)[crowds]
+            contexts = [np.argsort(-closeness[j, :j], kind="stable")[:_MAX_CONTEXT]]
+            if trusts[j] and 2 * scale.is_bin.sum() > scale.n_levels:
+                contexts.insert(0, np.arange(0))  # A smooth shift often leaves nothing to do.
+            own = places[j].copy()
+            for is_second, context in enumerate(contexts):
+                tree = _grow_tree(scales, moved, j, context, people, n_groups, fitter.freedom)
+                if is_second and not fitter.is_needed(tree, moved, strength):
+                    continue
+                if step := fitter.advance(tree, moved, own, seeds, pinned, band, strength):
+                    steps[j].append(step)
+        return steps, moved
+
+    steps, moved = move_all(None)
     if not any(steps):
         return Repair(sample.grouping, [], []), []
     if crowds.max() < 0:
         return Repair(sample.grouping, scales, steps), []
-    balanced, flattened = balance_crowds(scales, levels, moved, crowds, people, strength)
-    return Repair(sample.grouping, scales, steps, balanced), [scales[j] for j in flattened]
+    balance = balance_crowds(scales, levels, moved, crowds, people, strength)
+    if balance.leaves_gaps and crowds.min() < 0:  # The other rows must make up for them.
+        steps = move_all(balance.destinations)[0]
+    order = np.argsort(balance.keys)
+    placed = Crowds(balance.keys[order], balance.destinations[:, order])
+    return Repair(sample.grouping, scales, steps, placed), [scales[j] for j in balance.flattened]
 
 
 def _check_size(scales: list[Scale], n_groups: int, table: Table) -> None:
@@ -155,7 +163,7 @@ def _grow_tree(
     n_groups: int,
     freedom: float,
 ) -> np.ndarray:
-    """Grow it on part of the rows, within the budget, and more freely if there is a gap to close."""
+    """Grow it on part of the rows, within the budget, and more freely for a clearer gap."""
     every = -(-moved.shape[1] // _TREE_ROWS)  # Rows are in the order of a hash.
     used = np.append(candidates, variable)
     sizes = np.array([scales[j].n_levels for j in used])

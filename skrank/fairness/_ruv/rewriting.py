@@ -78,15 +78,17 @@ def _as_raw(table: Table, position: int, values: np.ndarray, raw: Any) -> np.nda
     kind, origin = schema.kinds[position], dict(schema.origins).get(position, 0)
     is_declared = isinstance(raw, pd.Categorical) and not isinstance(raw, Text)
     is_present = values == values
+    if is_declared:  # It can hold only its own objects, such as intervals.
+        each = pd.Categorical.from_codes(np.arange(len(raw.categories)), dtype=raw.dtype)
+        own = np.asarray(each, dtype=object)
     if kind == "category":
         levels = np.append(schema.levels[position], np.array([np.nan], dtype=object))
-        if is_declared and len(raw.categories):  # Its own objects, such as intervals.
-            each = pd.Categorical.from_codes(np.arange(len(raw.categories)), dtype=raw.dtype)
-            codes, own = as_codes(each, levels[:-1], name), np.asarray(each, dtype=object)
+        if is_declared and len(own):
+            codes = as_codes(each, levels[:-1], name)
             levels[codes[codes == codes].astype(np.intp)] = own[codes == codes]
         return levels[np.where(is_present, values, -1).astype(np.intp)]
-    if is_declared:
-        return _nearest_category(raw, as_numbers(raw, kind, name, origin), values)
+    if is_declared and len(own):
+        return _nearest(own, as_numbers(each, kind, name, origin), values)
     if kind == "time":
         spans = np.where(is_present, np.rint(values * 1e6), -(2.0**63)).astype(np.int64)
         spans = spans.view("timedelta64[us]")
@@ -101,9 +103,9 @@ def _is_duration(raw: Any) -> bool:
     return raw.dtype.kind == "m" or (is_object and "timedelta" in pd.api.types.infer_dtype(raw))
 
 
-def _nearest_category(raw: pd.Categorical, amounts: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """A ``category`` column that is read as amounts can hold only its categories."""
-    each = pd.Series(raw.codes, amounts)
+def _nearest(categories: np.ndarray, amounts: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Return the category whose amount is nearest to each value."""
+    each = pd.Series(categories, amounts, dtype=object)
     each = each[each.index.notna() & ~each.index.duplicated()].sort_index()
-    codes = each.reindex(np.nan_to_num(values), method="nearest").to_numpy()
-    return np.where(values == values, np.asarray(raw.categories, dtype=object)[codes], np.nan)
+    found = each.reindex(np.nan_to_num(values), method="nearest").to_numpy()
+    return np.where(values == values, found, np.nan)

@@ -26,7 +26,7 @@ class Tally:
 
 
 class Forks:
-    """Fork v divides the levels ``low[v]:high[v]`` at ``middle[v]``. They come in order of depth."""
+    """Fork v divides the levels ``low[v]:high[v]`` at ``middle[v]``. The coarsest come first."""
 
     def __init__(self, weights: np.ndarray, splits_off_last: bool) -> None:
         """Halve the levels by their `weights`, after setting the last apart if it is missing."""

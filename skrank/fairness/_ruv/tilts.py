@@ -7,14 +7,12 @@ from skrank._core.jit import frozen, kernel
 from skrank.fairness._ruv.people import People
 from skrank.fairness._ruv.scales import NumberScale
 
-_MEAN_GAP_LEFT = 0.05
-
 
 class Tilter:
     """Tilts a number's shares, of shape (leaves, groups, levels), until groups have given means.
 
     A tilt by the normal score of the rank is exact for a shift, on any increasing scale, and so
-    moves tied columns alike. A tilt by the value follows only if the mean needs it.
+    moves tied columns alike.
     """
 
     def __init__(
@@ -25,45 +23,59 @@ class Tilter:
         people: People,
         trust: float,
     ) -> None:
-        weights = weights[: len(scale.lows)] + 1e-12
-        weights = weights / weights.sum()
-        self._scores = []
-        for score in (ndtri(weights.cumsum() - weights / 2), scale.lows / 2 + scale.highs / 2):
-            score = (score - score[0]) / (score[-1] - score[0])
-            score -= weights @ score
-            self._scores.append(score / np.sqrt(weights @ score**2))
+        self._score = standard_scores(scale, weights)[0]
         self._partitions, self._people, self._trust = partitions, people, trust
 
     def sums(self, levels: np.ndarray) -> np.ndarray:
-        """Return, by group: both scores' sums, the weight with a value, and its squares."""
+        """Return, by group: the sum of the scores, the weight with a value, and its squares."""
         people, n_groups = self._people, len(self._partitions[0])
-        has_value = levels < len(self._scores[0])
-        terms = [np.append(score, 0)[levels] * people.weights for score in self._scores]
-        terms += [people.weights * has_value, people.squares * has_value]
+        has_value = levels < len(self._score)
+        scores = np.append(self._score, 0)[levels]
+        terms = people.weights * scores, people.weights * has_value, people.squares * has_value
         return np.array([np.bincount(people.groups, each, n_groups) for each in terms])
 
     def match(
         self, shares: np.ndarray, sizes: np.ndarray, seen: np.ndarray, original: np.ndarray
     ) -> None:
-        """Tilt, in place, until the groups differ as in `seen`, as far as `original` is believed."""
+        """Tilt, in place, until groups differ as in `seen`, as far as `original` is believed."""
         for parts in self._partitions:
-            n_parts = parts.max() + 1
             now, before = ([np.bincount(parts, row) for row in each] for each in (seen, original))
-            weights = before[2] + 1e-300
-            for which, score in enumerate(self._scores):
-                gaps = before[which] / weights - before[which].sum() / weights.sum()
-                belief = self._trust * _belief(gaps, weights, before[3])
-                present = (sizes * shares[..., : len(score)].sum(axis=2)).sum(axis=0)
-                sums = (sizes * (shares[..., : len(score)] @ score)).sum(axis=0)
-                means = np.bincount(parts, sums) / (np.bincount(parts, present) + 1e-300)
-                errors = now[which] / (now[2] + 1e-300) - means
-                errors -= errors @ weights / weights.sum()
-                slack = (1 - belief + _MEAN_GAP_LEFT * which) * np.abs(gaps)
-                slack += 0.4 * which * np.sqrt(before[3]) / weights
-                errors = (errors - errors.clip(-slack, slack)) * (before[3] > 0)
-                if np.abs(errors).max() > 1e-6:
-                    scratch = np.empty((2, n_parts)), np.empty((n_parts + 1, len(score)))
-                    _tilt(shares, frozen(sizes), frozen(parts), score, means + errors, *scratch)
+            weights = before[1] + 1e-300
+            gaps = before[0] / weights - before[0].sum() / weights.sum()
+            belief = self._trust * _belief(gaps, weights, before[2])
+            errors = now[0] / (now[1] + 1e-300) - _means(shares, sizes, parts, self._score)
+            errors -= errors @ weights / weights.sum()
+            slack = (1 - belief) * np.abs(gaps)
+            errors = (errors - errors.clip(-slack, slack)) * (before[2] > 0)
+            tilt_by(shares, sizes, parts, self._score, errors)
+
+
+def standard_scores(scale: NumberScale, weights: np.ndarray) -> list[np.ndarray]:
+    """Return the normal scores and the values of a number's levels, each standardised."""
+    weights = weights[: len(scale.lows)] + 1e-12
+    weights, scores = weights / weights.sum(), []
+    for score in (ndtri(weights.cumsum() - weights / 2), scale.lows / 2 + scale.highs / 2):
+        score = (score - score[0]) / (score[-1] - score[0])
+        score -= weights @ score
+        scores.append(score / np.sqrt(weights @ score**2))
+    return scores
+
+
+def tilt_by(
+    shares: np.ndarray, sizes: np.ndarray, parts: np.ndarray, score: np.ndarray, change: np.ndarray
+) -> None:
+    """Tilt `shares`, in place, so that each part's mean score makes that `change`."""
+    if np.abs(change).max() > 1e-6:
+        goals = _means(shares, sizes, parts, score) + change
+        scratch = np.empty((2, len(goals))), np.empty((len(goals), len(score)))
+        _tilt(shares, frozen(sizes), frozen(parts), score, goals, *scratch)
+
+
+def _means(
+    shares: np.ndarray, sizes: np.ndarray, parts: np.ndarray, score: np.ndarray
+) -> np.ndarray:
+    present = np.einsum("lg,lgk->gk", sizes, shares[..., : len(score)])
+    return np.bincount(parts, present @ score) / (np.bincount(parts, present.sum(axis=1)) + 1e-300)
 
 
 def _belief(gaps: np.ndarray, weights: np.ndarray, squares: np.ndarray) -> np.ndarray:

@@ -1,0 +1,88 @@
+"""Check that a variable's clear gaps do close, on the rows themselves, and correct its target.
+
+A gap is a difference between a part of the rows and all of them: in a category's share, in a
+number's mean, or in how often that is missing. Shrinkage and the luck of the hash leave some.
+"""
+
+import numpy as np
+
+from skrank.fairness._ruv.people import People
+from skrank.fairness._ruv.scales import NumberScale, Scale
+from skrank.fairness._ruv.tilts import standard_scores, tilt_by
+
+_GAP_LEFT = 0.05
+
+
+class Gaps:
+    """A variable's gaps before it moves, and how far from `1 - strength` times those it may end."""
+
+    def __init__(
+        self,
+        scale: Scale,
+        levels: np.ndarray,
+        people: People,
+        partitions: list[np.ndarray],
+        strength: float,
+    ) -> None:
+        self._scale, self._people, self._partitions = scale, people, partitions
+        self._values = None
+        if isinstance(scale, NumberScale) and len(scale.lows) > 2:
+            self._values = standard_scores(scale, np.bincount(levels, people.weights))[1]
+        self._goals = []
+        for parts in partitions:
+            gaps, variances = self._measure(levels, parts)
+            weights, squares = (
+                np.bincount(parts[people.groups], each, len(gaps))[:, None]
+                for each in (people.weights, people.squares)
+            )
+            noise = np.sqrt(variances * squares * (1 - weights / weights.sum()).clip(0))
+            noise = np.where(weights > 0, noise / (weights + 1e-300), 1) + 1e-12
+            bar = max(3.1, np.sqrt(2 * np.log(gaps.size)) + 0.7)
+            doubt = ((bar + 0.7 - np.abs(gaps) / noise) / 0.7).clip(0, 1)
+            slack = _GAP_LEFT * np.abs(gaps) + doubt * np.maximum(np.abs(gaps), 2 * noise)
+            self._goals.append(((1 - strength) * gaps, slack + 0.1 * noise))
+
+    def errors(self, levels: np.ndarray) -> tuple[float, list[np.ndarray]]:
+        """Return the worst miss in units of its slack, and the misses that need correcting."""
+        worst, errors = 0.0, []
+        for parts, (goal, slack) in zip(self._partitions, self._goals, strict=True):
+            misses = self._measure(levels, parts)[0] - goal
+            worst = max(worst, (np.abs(misses) / slack).max())
+            errors.append(misses - misses.clip(-slack / 2, slack / 2))
+        return worst, errors
+
+    def correct(self, target: np.ndarray, sizes: np.ndarray, errors: list[np.ndarray]) -> None:
+        """Change `target`, in place, by minus the `errors`. `sizes` is leaves by groups."""
+        for parts, error in zip(self._partitions, errors, strict=True):
+            if self._values is not None:
+                tilt_by(target, sizes, parts, self._values, -error[:, 0])
+                if not self._scale.has_missing:
+                    continue
+            first = 0 if self._values is None else -1
+            wanted = _shares(target, sizes, parts)[:, first:] - error[:, first:]
+            for _ in range(4):
+                ratios = wanted / (_shares(target, sizes, parts)[:, first:] + 1e-12)
+                target[..., first:] *= ratios.clip(0.5, 2)[parts]
+                target /= target.sum(axis=2, keepdims=True)
+
+    def _measure(self, levels: np.ndarray, parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the gaps, parts by quantities, and each quantity's variance."""
+        size, people = self._scale.n_levels, self._people
+        cells = parts[people.groups] * size + levels
+        table = np.bincount(cells, people.weights, (parts.max() + 1) * size).reshape(-1, size)
+        table = np.vstack([table, table.sum(axis=0)])
+        means = table / (table.sum(axis=1, keepdims=True) + 1e-300)
+        variances = means[-1] * (1 - means[-1])
+        if self._values is not None:
+            present = table[:, : len(self._values)]
+            missing = means[:, -1] * self._scale.has_missing
+            means = np.column_stack([present @ self._values / (present.sum(1) + 1e-300), missing])
+            variances = np.array([1 / (1 - missing[-1]), missing[-1] * (1 - missing[-1])])
+        return (means[:-1] - means[-1]) * table[:-1].any(axis=1, keepdims=True), variances
+
+
+def _shares(target: np.ndarray, sizes: np.ndarray, parts: np.ndarray) -> np.ndarray:
+    """Return each part's shares of the levels, over all leaves."""
+    totals = np.zeros((parts.max() + 1, target.shape[2]))
+    np.add.at(totals, parts, np.einsum("lg,lgk->gk", sizes + 1e-12, target))
+    return totals / totals.sum(axis=1, keepdims=True)
