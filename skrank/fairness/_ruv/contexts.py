@@ -75,19 +75,23 @@ def find_leaves(tree: np.ndarray, levels: np.ndarray) -> np.ndarray:
 @kernel
 def _descend(tree: np.ndarray, levels: np.ndarray, nodes: np.ndarray) -> None:
     """Take a batch of rows down a step at a time, so that their memory reads overlap."""
-    for first in range(0, len(nodes), 32):
-        stop, is_done = min(first + 32, len(nodes)), False
-        while not is_done:
-            is_done = True
-            for i in range(first, stop):
+    active = np.empty(256, dtype=np.uintp)
+    for first in range(0, len(nodes), len(active)):
+        n_active = min(len(active), len(nodes) - first)
+        for a in range(n_active):
+            active[a] = first + a
+        while n_active:
+            n_left = np.uintp(0)
+            for i in active[:n_active]:
                 node = np.uintp(nodes[i])
-                variable = tree[node, VARIABLE]
-                level = levels[np.uintp(max(variable, 0)), np.uintp(i)]
-                child = tree[node, CHILD] + ((level < tree[node, LOW]) | (level > tree[node, HIGH]))
-                nodes[i] = child if variable >= 0 else nodes[i]
-                is_done &= variable < 0
-        for i in range(first, stop):
-            nodes[i] = tree[nodes[i], CHILD]
+                level = levels[np.uintp(tree[node, VARIABLE]), i]
+                is_outside = np.uint32(level - tree[node, LOW]) > tree[node, HIGH] - tree[node, LOW]
+                nodes[i] = child = tree[node, CHILD] + is_outside
+                active[n_left] = i
+                n_left += np.uintp(tree[np.uintp(child), VARIABLE] >= 0)
+            n_active = np.intp(n_left)
+    for i in range(len(nodes)):
+        nodes[i] = tree[nodes[i], CHILD]
 
 
 @kernel(inline="always")

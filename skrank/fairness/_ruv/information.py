@@ -1,7 +1,7 @@
 """How much a variable tells of the protected columns."""
 
 import numpy as np
-from scipy import stats
+from scipy.special import chdtrc, ndtri
 
 from skrank.fairness._ruv.people import People
 from skrank.fairness._ruv.scales import NumberScale, Scale
@@ -32,8 +32,8 @@ def evidence(
         for score in scores:
             p_values += _mean_tests(score.astype(np.float64), weights, squares)
         excess, freedom, _ = _chi_squared(weights, squares)
-        p_values.append(stats.chi2.sf(excess + freedom, freedom) if freedom else 1.0)
-    return float(stats.norm.isf(max(min(p_values), 1e-300) / 2))
+        p_values.append(chdtrc(freedom, excess + freedom) if freedom else 1.0)
+    return float(-ndtri(max(min(p_values), 1e-300) / 2))
 
 
 def _tables(
@@ -81,4 +81,4 @@ def _mean_tests(scores: np.ndarray, weights: np.ndarray, squares: np.ndarray) ->
     means -= np.average(means, weights=precisions)
     trend = np.arange(len(means)) - np.average(np.arange(len(means)), weights=precisions)
     slope = (precisions @ (trend * means)) ** 2 / (precisions @ trend**2)
-    return [stats.chi2.sf(precisions @ means**2, len(means) - 1), stats.chi2.sf(slope, 1)]
+    return [chdtrc(len(means) - 1, precisions @ means**2), chdtrc(1, slope)]

@@ -1,6 +1,6 @@
 """The rows that a repair is fitted to: a fixed sample, merged, grouped and reweighed."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,10 +8,10 @@ from skrank._core.table.blocks import chosen_rows, sampling_chances
 from skrank._core.table.distinct_rows import hash_rows
 from skrank._core.table.labels import joint_codes
 from skrank._core.table.one_hot import one_hot_blocks
-from skrank._core.table.typed import Table
+from skrank._core.table.typed import Schema, Table
 from skrank.fairness._ruv.grouping import Grouping, fit_grouping
 from skrank.fairness._ruv.people import People, count_people, subgroup_weights
-from skrank.fairness._ruv.scales import Scale, fit_scale
+from skrank.fairness._ruv.scales import Scale, fit_scale, settle
 from skrank.fairness._ruv.training import Training
 
 _ROWS_PER_LEVEL = 300
@@ -52,27 +52,29 @@ def draw_sample(
     groups = grouping.encode(table)
     rows = np.flatnonzero(groups >= 0) if groups.max() >= 0 else np.arange(len(groups))
     groups, weights, scaled = groups[rows].clip(0), weights[rows], (weights / chances[drawn])[rows]
-    hashes = hash_rows(_only(table, features))[rows]
+    table, hashes = _settled(table[rows], features, weights)
     subgroups = _by_content(training.subgroups[drawn][rows], weights, hashes)
     patterns = np.unique(hashes, return_inverse=True)[1]
     codes = joint_codes([patterns, groups, subgroups])
-    first = np.empty(codes.max() + 1, dtype=np.intp)
-    first[codes] = np.arange(len(codes))
+    first = np.unique(codes, return_index=True)[1]
 
     groups, subgroups, scaled = groups[first], subgroups[first], np.bincount(codes, scaled)
     counts = count_people(patterns[first], np.bincount(codes, weights))
     people = People(groups, subgroup_weights(groups, subgroups, scaled), counts)
-    table = table[rows[first]]
-    if table.array is not None:
-        table = Table(table.schema, np.asfortranarray(table.array))
-    return Sample(table, grouping, people, scaled, subgroups)
+    return Sample(table[first], grouping, people, scaled, subgroups)
 
 
-def _only(table: Table, columns: np.ndarray) -> Table:
-    """The table with all other columns hidden."""
-    others = frozenset(range(table.shape[1])) - set(columns.tolist())
-    schema = replace(table.schema, unused=others)
-    return table.replaced(dict.fromkeys(others, np.zeros(table.shape[0], np.float32)), schema)
+def _settled(table: Table, features: np.ndarray, weights: np.ndarray) -> tuple[Table, np.ndarray]:
+    """Clear the `features` of rounding noise, and hash each row's by their ranks."""
+    values, ranks = {}, []
+    for position in features.tolist():
+        if position in table.schema.levels:
+            ranks.append(table.column(position))
+        else:
+            values[position], own = settle(table.column(position), weights)
+            ranks.append(own)
+    ranked = Table(Schema(None, ("number",) * len(ranks), {}), ranks)
+    return table.replaced(values), hash_rows(ranked)
 
 
 def _variables(table: Table, columns: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:

@@ -17,7 +17,7 @@ FIXED = -1
 _BINS = 64
 _PEOPLE_PER_BIN = 20
 _MAX_VALUES = 1024
-_RESOLUTION = 2.0**-15  # In deviations. Closer values differ by rounding.
+_RESOLUTION = 3e-4  # In deviations. Closer values differ by rounding.
 _QUANTA = (86400, 3600, 1000, 500, 100, 60, 50, 10, 5, 1, 0.5, 0.25, 0.1, 0.05, 0.01, 0.001)
 
 
@@ -164,14 +164,9 @@ def _fit_numbers(columns: np.ndarray, values: np.ndarray, counts: np.ndarray) ->
     total = counts.sum()
     if total < MIN_PEOPLE:
         return NumberScale(columns, *np.empty((3, 0)), False, 0.0, 0.0)
-    running = np.cumsum(counts)
-    deviation = _robust_deviation(values, counts, running)
-
-    # Each run of values that differ only by rounding becomes one point, at its median.
-    step = 2.0 ** np.floor(np.log2(deviation * _RESOLUTION)) if deviation else np.inf
-    firsts = np.flatnonzero(np.diff(np.rint(values / step), prepend=-np.inf))
-    people = np.add.reduceat(counts, firsts)
-    points = values[np.searchsorted(running, np.cumsum(people) - people / 2)]
+    deviation = _robust_deviation(values, counts)
+    firsts = np.flatnonzero(np.append(True, values[1:] > values[:-1]))
+    points, people = values[firsts], np.add.reduceat(counts, firsts)
 
     starts, shared = np.empty((2, len(points)), dtype=np.intp)
     floor, size = max(MIN_PEOPLE, total / _MAX_VALUES), max(_PEOPLE_PER_BIN, total / _BINS)
@@ -186,17 +181,37 @@ def _fit_numbers(columns: np.ndarray, values: np.ndarray, counts: np.ndarray) ->
     return NumberScale(columns, cuts, lows, highs, has_missing, quantum, deviation)
 
 
-def _robust_deviation(values: np.ndarray, counts: np.ndarray, running: np.ndarray) -> float:
-    """The deviation of sorted values, with the outer hundredths drawn in unless nothing is left."""
-    ends = values[np.searchsorted(running, np.array([0.01, 0.99]) * running[-1])]
-    for each in (values.clip(*ends), values):
-        if spread := each[-1] - each[0]:
-            each = (each - each[0]) / spread
-            each -= counts @ each / running[-1]
-            deviation = spread * np.sqrt(counts @ each**2 / running[-1])
-            if deviation > 1e-12 * (values[-1] - values[0]):
-                return float(deviation)
-    return 0.0
+def settle(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Make numbers that differ only by rounding equal. Also return each one's rank among them."""
+    values, ranks = values.astype(np.float64), np.zeros(len(values))
+    order = np.argsort(values)[: np.count_nonzero(values == values)]
+    if not len(order):
+        return values, ranks
+    ordered = values[order]
+    if deviation := _robust_deviation(ordered, weights[order]):
+        digits = -int(np.floor(np.log10(deviation * _RESOLUTION)))
+        grid = np.rint(ordered * 10.0**digits) / 10.0**digits
+        is_first = np.append(True, grid[1:] > grid[:-1])
+        firsts, cells = np.flatnonzero(is_first), is_first.cumsum() - 1
+        is_mixed = ordered[firsts] < ordered[np.append(firsts[1:], 0) - 1]
+        values[order], ranks[order] = np.where(is_mixed[cells], grid, ordered), cells
+    ranks[order] += 1
+    return values, ranks
+
+
+def _robust_deviation(values: np.ndarray, counts: np.ndarray) -> float:
+    """The deviation of sorted values, which neither outliers nor a code such as 99999 inflate."""
+    if not (extent := values[-1] - values[0]):
+        return 0.0
+    values, shares = (values - values[len(values) // 2]) / extent, counts / counts.sum()
+    quantiles = values[np.searchsorted(shares.cumsum(), np.array([0.01, 0.25, 0.75, 0.99]) + 1e-9)]
+    plain, clipped = (
+        np.sqrt(shares @ (each - shares @ each) ** 2)
+        for each in (values, values.clip(quantiles[0], quantiles[3]))
+    )
+    deviation = clipped if quantiles[3] > quantiles[0] else plain
+    middle = quantiles[2] - quantiles[1]
+    return float(extent * (min(deviation, 10 * middle) if middle > 2e-5 * deviation else deviation))
 
 
 def _bin_ranges(
@@ -265,6 +280,22 @@ def _cut_levels(
 
 
 @kernel
+def search(edges: np.ndarray, values: np.ndarray, found: np.ndarray, n_levels: int) -> None:
+    """Advance each of `found` past the sorted edges below its value, of the next `n_levels - 1`.
+
+    A batch of rows takes each step of the binary search together, so that their reads overlap.
+    """
+    for first in range(0, len(values), 512):
+        batch, places = values[first : first + 512], found[first : first + 512]
+        span = np.uintp(n_levels)
+        while span > 1:
+            half = span >> np.uintp(1)
+            for i in range(len(batch)):
+                places[i] += half * np.uintp(edges[places[i] + half - np.uintp(1)] < batch[i])
+            span -= half
+
+
+@kernel
 def _locate(
     values: np.ndarray,
     cuts: np.ndarray,
@@ -274,21 +305,18 @@ def _locate(
     levels: np.ndarray,
     places: np.ndarray,
 ) -> None:
-    """Fill each value's level and place, by a binary search without branches.
+    """Fill each value's level and place.
 
     At an open end of a bin, the last quarter takes in all that lies beyond. Clipping would pile
     those rows on one point, which each group would then carry to a place of its own.
     """
+    found = np.zeros(len(values), dtype=np.uintp)
+    search(cuts, values, found, len(lows))
     for i in range(len(values)):
-        value = values[i]
+        value, level = values[i], found[i]
         levels[i], places[i] = missing, np.nan
         if value != value or not len(lows):
             continue
-        level, span = np.uintp(0), np.uintp(len(lows))
-        while span > 1:
-            half = span >> np.uintp(1)
-            level += half * np.uintp(cuts[level + half - np.uintp(1)] < value)
-            span -= half
         levels[i] = level
         if highs[level] > lows[level]:
             place = (value - lows[level]) / (highs[level] - lows[level])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from skrank._core.jit import frozen, kernel
-from skrank.fairness._ruv.scales import Scale
+from skrank.fairness._ruv.scales import Scale, search
 from skrank.fairness._ruv.spots import Seeds, mix, stride, uniform
 
 _SLACK = 2e-7  # The precision of the stored shares.
@@ -87,7 +87,9 @@ def _move(
     Missing, the last level of a number, is no neighbour of the largest value. So whether a row is
     missing is drawn apart, and its rank is among those that have a value.
     """
-    one = np.uintp(1)
+    one, width = np.uintp(1), np.uintp(source.shape[2])
+    rows, spots = np.empty(len(levels), np.uintp), np.empty(len(levels))
+    found, n_moving = np.empty(len(levels), np.uintp), 0
     n_values = np.uintp(source.shape[2] - 1 - has_missing)
     for i in range(len(levels)):
         if levels[i] < 0 or groups[i] < 0:
@@ -121,14 +123,14 @@ def _move(
                     continue
             elif own_low - _SLACK <= spot <= own_high + _SLACK:
                 continue
-        spot = min(max(spot, _SLACK), has - _SLACK)
-        level, span = np.uintp(0), n_values
-        while span > 1:
-            half = span >> one
-            level += half * np.uintp(target[leaf, group, level + half] <= spot)
-            span -= half
-        low, high = target[leaf, group, level], target[leaf, group, level + one]
-        levels[i], is_moved[i] = level, True
-        places[i] = (
-            min(max((spot - low) / (high - low + 1e-30), 0.0), 1.0) if is_bin[level] else np.nan
-        )
+        rows[n_moving], spots[n_moving] = i, min(max(spot, _SLACK), has - _SLACK)
+        found[n_moving] = (leaf * np.uintp(source.shape[1]) + group) * width + one
+        n_moving += 1
+
+    edges, starts = target.ravel(), found[:n_moving].copy()
+    search(edges, spots[:n_moving], found[:n_moving], np.intp(n_values))
+    for m in range(n_moving):
+        row, level = rows[m], found[m] - starts[m]
+        low, high = edges[found[m] - one], edges[found[m]]
+        share = min(max((spots[m] - low) / (high - low + 1e-30), 0.0), 1.0)
+        levels[row], places[row], is_moved[row] = level, share if is_bin[level] else np.nan, True
