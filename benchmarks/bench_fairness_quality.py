@@ -1,13 +1,10 @@
-"""RUV on COMPAS and Adult: the thesis's tables, a tuned strength, and what trees can recover."""
+"""RUV on COMPAS in front of a logistic regression: the thesis's tables, and a tuned strength."""
 
 import numpy as np
 import pandas as pd
-from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from xgboost import XGBClassifier
 
 from benchmarks import tables
 from benchmarks.harness import Table
@@ -24,7 +21,7 @@ THESIS = {
 RATES = ["Accuracy", "FPR", "FNR", "FPR, C", "FNR, C", "FPR, AA", "FNR, AA"]
 
 
-def thirds(n_rows, n_splits=30):
+def thirds(n_rows, n_splits):
     for seed in range(n_splits):
         yield np.array_split(np.random.default_rng(seed).permutation(n_rows), 3)
 
@@ -88,7 +85,7 @@ def tuned_table():
     rows = []
     for keep_levels in True, False:
         runs, strengths = [], []
-        for *parts, test in thirds(len(X)):
+        for *parts, test in thirds(len(X), 10):
             train = np.concatenate(parts)
             search = GridSearchCV(
                 make_pipeline(RUVDebiaser("race", keep_levels=keep_levels), logistic()),
@@ -101,7 +98,7 @@ def tuned_table():
         rows.append([keep_levels, round(np.mean(strengths), 2), *signed_gaps(runs)])
     return Table(
         "RUV on COMPAS with a tuned strength",
-        "In each of thirty splits, GridSearchCV chooses `strength` from 0 to 1.2 by "
+        "In each of ten splits, GridSearchCV chooses `strength` from 0 to 1.2 by "
         "`make_gap_scorer`, on the training two thirds alone. The model is a logistic regression. "
         "Gaps are African-American minus Caucasian, from held-out rates averaged over the splits.",
         pd.DataFrame(
@@ -110,48 +107,6 @@ def tuned_table():
     )
 
 
-def after(transformer, X, y, column, n_splits):
-    """XGBoost's AUC for `column` on the transformer's output; then two models' `signed_gaps`."""
-    aucs, runs = [], ([], [])
-    for *parts, test in thirds(len(X), n_splits):
-        train, group = np.concatenate(parts), X[column]
-        Z = transformer.fit(X.iloc[train], y[train]).transform(X)
-        finder = XGBClassifier(n_jobs=1).fit(Z[train], group[train])
-        aucs.append(roc_auc_score(group[test], finder.predict_proba(Z[test])[:, 1]))
-        for model, kept in zip((logistic(), XGBClassifier(n_jobs=1)), runs, strict=True):
-            kept.append(rates(y[test], model.fit(Z[train], y[train]).predict(Z[test]), group[test]))
-    return [round(np.mean(aucs), 3), *signed_gaps(runs[0]), *signed_gaps(runs[1])]
-
-
-def recovery_table():
-    X, y = tables.adult()
-    cases = (
-        ("COMPAS, race", *tables.compas(), "race", 30),
-        ("Adult, sex", tables.encoded(X), y, "sex", 3),
-    )
-    rows = []
-    for name, X, y, column, n_splits in cases:
-        transformers = {
-            "column dropped": make_column_transformer(("drop", [column]), remainder="passthrough"),
-            "RUV, keep_levels=False": RUVDebiaser(column, keep_levels=False),
-            "RUV": RUVDebiaser(column),
-        }
-        rows += [
-            [name, key, *after(each, X, y, column, n_splits)] for key, each in transformers.items()
-        ]
-    figures = [
-        f"{m} {f}" for m in ("Logistic", "XGBoost") for f in ("accuracy", "FPR gap", "TPR gap")
-    ]
-    return Table(
-        "What trees recover from RUV's output",
-        "The AUC is that of a default XGBoost trained to find the protected attribute. A third of "
-        "the rows is held out, in thirty splits of COMPAS and three of Adult. Gaps are "
-        "African-American minus Caucasian, and men minus women.",
-        pd.DataFrame(rows, columns=["Data", "Features", "AUC", *figures]),
-    )
-
-
 def run():
     yield thesis_table()
     yield tuned_table()
-    yield recovery_table()

@@ -11,12 +11,13 @@ the others. A model of that decision treats Black and white people differently e
 # %%
 import matplotlib.pyplot as plt
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklego.datasets import load_arrests
+from xgboost import XGBClassifier
 
 from skrank.fairness import (
+    DebiasingDisplay,
     RUVDebiaser,
     TradeoffDisplay,
     group_gaps,
@@ -24,34 +25,33 @@ from skrank.fairness import (
     most_accurate_within,
 )
 
-arrests = load_arrests(as_frame=True)
-X = arrests[["colour", "year", "age", "checks"]].assign(
-    employed=arrests["employed"] == "Yes", citizen=arrests["citizen"] == "Yes"
-)
-y = arrests["released"].map({"Yes": "released", "No": "held"})
+X = load_arrests(as_frame=True)
+y = (X.pop("released") == "No").astype(int)
+X = X.astype(dict.fromkeys(["sex", "employed", "citizen"], "category"))
 X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.4, random_state=0)
 
 # %%
-# The effect of colour is estimated among people with the same outcome.
-ruv = RUVDebiaser("colour").set_output(transform="pandas").fit(X_train, y_train)
-print(ruv.effects_.round(2))
+# Groups are compared among people with the same outcome. The summary shows which columns told
+# them apart, and how many rows had to move.
+ruv = RUVDebiaser("colour").fit(X_train, y_train)
+print(ruv.summary_.round(2))
+DebiasingDisplay.from_estimator(ruv)
 
 # %%
-# Counts stay counts: some rows move to another level, and the groups come to look alike.
+# Counts stay counts and categories stay categories, and the groups come to look alike.
 checks = {"Before": X_test["checks"], "After": ruv.transform(X_test)["checks"]}
 figure, axes = plt.subplots(1, 2, figsize=(8, 3), sharey=True, layout="constrained")
 for ax, (title, values) in zip(axes, checks.items(), strict=True):
-    shares = values.astype(int).groupby(X_test["colour"]).value_counts(normalize=True)
+    shares = values.groupby(X_test["colour"]).value_counts(normalize=True)
     shares.unstack(0).reindex(range(7)).plot.bar(
         ax=ax, title=title, rot=0, ylabel="share of the group"
     )
 
 # %%
-# Search for the most accurate strength whose gap is at most 0.1.
+# Removal costs accuracy. Search for the most accurate strength whose gap is at most 0.1.
+trees = XGBClassifier(n_estimators=30, max_depth=2, scale_pos_weight=5, enable_categorical=True)
 search = GridSearchCV(
-    make_pipeline(
-        RUVDebiaser("colour"), LogisticRegression(class_weight="balanced", solver="newton-cholesky")
-    ),
+    make_pipeline(RUVDebiaser("colour"), trees),
     {"ruvdebiaser__strength": np.linspace(0, 1, 5)},
     scoring={"balanced accuracy": "balanced_accuracy", "gap": make_gap_scorer("colour")},
     refit=most_accurate_within(at_most={"gap": 0.1}, score="balanced accuracy"),

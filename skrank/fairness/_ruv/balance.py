@@ -163,9 +163,10 @@ def balance_crowds(
     destinations = patterns[:, best[1]]
     # With so few crowds that no choice balances a variable, only a constant has no gap.
     is_open = best[2] > np.where(gaps > 3 * noise, 2 * allowed, 2.5 * noise + allowed)
-    flattened = np.unique(owners[is_checked & is_open & (masses.sum() > 0.95)])
-    for j in flattened:
+    for j in np.unique(owners[is_checked & is_open & (masses.sum() > 0.95)]):
         destinations[j] = np.bincount(patterns[j] + 1, sizes)[1:].argmax()
+    is_flat = (np.ptp(destinations, axis=1) == 0) & (np.ptp(homes, axis=1) > 0)
+    flattened = np.flatnonzero(is_flat & (masses.sum() > 0.95))
     destinations = np.where((homes < 0) | (destinations < 0), homes, destinations)
     leaves_gaps = (is_checked & (gaps > 3 * noise) & (best[2] > 1.5 * allowed)).any()
     return Balance(row_keys(homes, groups), destinations, bool(leaves_gaps), flattened)

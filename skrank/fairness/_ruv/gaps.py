@@ -14,7 +14,7 @@ _GAP_LEFT = 0.05
 
 
 class Gaps:
-    """A variable's gaps before it moves, and how far from `1 - strength` times those it may end."""
+    """A variable's gaps before it moves, and where they should end: at the `explained` ones."""
 
     def __init__(
         self,
@@ -22,6 +22,7 @@ class Gaps:
         levels: np.ndarray,
         people: People,
         partitions: list[np.ndarray],
+        explained: list[np.ndarray],
         strength: float,
     ) -> None:
         self._scale, self._people, self._partitions = scale, people, partitions
@@ -29,24 +30,24 @@ class Gaps:
         if isinstance(scale, NumberScale) and len(scale.lows) > 2:
             self._values = standard_scores(scale, np.bincount(levels, people.weights))[1]
         self._goals = []
-        for parts in partitions:
-            gaps, variances = self._measure(levels, parts)
-            weights, squares = (
-                np.bincount(parts[people.groups], each, len(gaps))[:, None]
-                for each in (people.weights, people.squares)
-            )
+        both = (people.tables(levels, scale.n_levels, partitions, flag) for flag in (False, True))
+        for table, squares, fair in zip(*both, explained, strict=True):
+            (gaps, variances), kept = self._measure(table), self._measure(fair)[0]
+            gaps -= kept
+            weights, squares = (each.sum(axis=1, keepdims=True) for each in (table, squares))
             noise = np.sqrt(variances * squares * (1 - weights / weights.sum()).clip(0))
             noise = np.where(weights > 0, noise / (weights + 1e-300), 1) + 1e-12
             bar = max(3.1, np.sqrt(2 * np.log(gaps.size)) + 0.7)
             doubt = ((bar + 0.7 - np.abs(gaps) / noise) / 0.7).clip(0, 1)
             slack = _GAP_LEFT * np.abs(gaps) + doubt * np.maximum(np.abs(gaps), 2 * noise)
-            self._goals.append(((1 - strength) * gaps, slack + 0.1 * noise))
+            self._goals.append((kept + (1 - strength) * gaps, slack + 0.1 * noise))
 
     def errors(self, levels: np.ndarray) -> tuple[float, list[np.ndarray]]:
         """Return the worst miss in units of its slack, and the misses that need correcting."""
         worst, errors = 0.0, []
-        for parts, (goal, slack) in zip(self._partitions, self._goals, strict=True):
-            misses = self._measure(levels, parts)[0] - goal
+        tables = self._people.tables(levels, self._scale.n_levels, self._partitions)
+        for table, (goal, slack) in zip(tables, self._goals, strict=True):
+            misses = self._measure(table)[0] - goal
             worst = max(worst, (np.abs(misses) / slack).max())
             errors.append(misses - misses.clip(-slack / 2, slack / 2))
         return worst, errors
@@ -65,12 +66,9 @@ class Gaps:
                 target[..., first:] *= ratios.clip(0.5, 2)[parts]
                 target /= target.sum(axis=2, keepdims=True)
 
-    def _measure(self, levels: np.ndarray, parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _measure(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the gaps, parts by quantities, and each quantity's variance."""
-        size, people = self._scale.n_levels, self._people
-        cells = parts[people.groups] * size + levels
-        table = np.bincount(cells, people.weights, (parts.max() + 1) * size).reshape(-1, size)
-        table = np.vstack([table, table.sum(axis=0)])
+        table = np.vstack([table, table.sum(axis=0)]).clip(0)
         means = table / (table.sum(axis=1, keepdims=True) + 1e-300)
         variances = means[-1] * (1 - means[-1])
         if self._values is not None:
@@ -78,7 +76,7 @@ class Gaps:
             missing = means[:, -1] * self._scale.has_missing
             means = np.column_stack([present @ self._values / (present.sum(1) + 1e-300), missing])
             variances = np.array([1 / (1 - missing[-1]), missing[-1] * (1 - missing[-1])])
-        return (means[:-1] - means[-1]) * table[:-1].any(axis=1, keepdims=True), variances
+        return (means[:-1] - means[-1]) * (table[:-1].sum(axis=1, keepdims=True) > 1e-12), variances
 
 
 def _shares(target: np.ndarray, sizes: np.ndarray, parts: np.ndarray) -> np.ndarray:

@@ -41,16 +41,11 @@ def _tables(
 ) -> list[tuple[np.ndarray, ...]]:
     """For each partition, weights and their squares by level and part. `FIXED` comes first."""
     n_levels = max(n_levels, levels.max() + 1) + 1
-    tables = []
-    for parts in partitions:
-        n_parts = parts.max() + 1
-        cells = (levels + 1) * np.intp(n_parts) + parts[people.groups]
-        both = [
-            np.bincount(cells, each, n_levels * n_parts).reshape(n_levels, n_parts)
-            for each in (people.weights, people.squares)
-        ]
-        tables.append(tuple(each[:, both[0].any(axis=0)] for each in both))
-    return tables
+    both = (people.tables(levels + 1, n_levels, partitions, flag) for flag in (False, True))
+    return [
+        (weights[weights.any(axis=1)].T, squares[weights.any(axis=1)].T)
+        for weights, squares in zip(*both, strict=True)
+    ]
 
 
 def _chi_squared(weights: np.ndarray, squares: np.ndarray) -> tuple[float, int, float]:

@@ -14,9 +14,10 @@ MIN_PEOPLE = 5  # Nothing is stored about fewer.
 
 @dataclass(frozen=True, eq=False)
 class People:
-    """Each row's group, weight, and the number of people who share that weight equally."""
+    """Each row's group, subgroup, weight, and how many people share that weight equally."""
 
     groups: np.ndarray
+    subgroups: np.ndarray
     weights: np.ndarray
     counts: np.ndarray
 
@@ -25,8 +26,21 @@ class People:
         """The sum of each row's people's squared weights, which gives the variance of a total."""
         return self.weights**2 / self.counts
 
-    def __getitem__(self, rows: np.ndarray) -> "People":
-        return People(self.groups[rows], self.weights[rows], self.counts[rows])
+    def tables(
+        self, levels: np.ndarray, n_levels: int, partitions: list[np.ndarray], squares: bool = False
+    ) -> list[np.ndarray]:
+        """For each partition of the groups, the weights or their squares by part and level."""
+        terms = self.squares if squares else self.weights
+        cells = (parts[self.groups] * n_levels + levels for parts in partitions)
+        return [
+            np.bincount(each, terms, (parts.max() + 1) * n_levels).reshape(-1, n_levels)
+            for each, parts in zip(cells, partitions, strict=True)
+        ]
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "People":
+        return People(
+            self.groups[rows], self.subgroups[rows], self.weights[rows], self.counts[rows]
+        )
 
 
 def count_people(patterns: np.ndarray, weights: np.ndarray) -> np.ndarray:

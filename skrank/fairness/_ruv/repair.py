@@ -1,12 +1,13 @@
 """Give every group the same joint distribution, by moving each variable given the earlier ones."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from skrank._core.table.typed import Table
 from skrank.fairness._ruv.balance import Crowds, balance_crowds, plan_trials, row_keys
+from skrank.fairness._ruv.confounding import Confounding
 from skrank.fairness._ruv.contexts import find_leaves, grow_tree
 from skrank.fairness._ruv.grouping import Grouping
 from skrank.fairness._ruv.information import association, evidence
@@ -83,6 +84,7 @@ def fit_repair(sample: Sample, scales: list[Scale], strength: float) -> tuple[Re
     closeness = _closeness(levels)
     trusts = _trust(z, closeness)
 
+    confounding = Confounding(people, partitions)
     seeds = find_seeds(scales, sample.table, levels)
     crowds, trials, lumpy = plan_trials(scales, levels, people)
     # Where many rows move in small lumps, fewer destinations let the lumps average out.
@@ -90,13 +92,15 @@ def fit_repair(sample: Sample, scales: list[Scale], strength: float) -> tuple[Re
     if crowds.max() >= 0:
         rows = np.repeat(np.arange(len(trials)), trials)
         crowds, levels, places = crowds[rows], levels.take(rows, 1), [p[rows] for p in places]
-        people = People(people.groups, people.weights / trials, people.counts / trials)[rows]
+        people = replace(people, weights=people.weights / trials, counts=people.counts / trials)[
+            rows
+        ]
         seeds = Seeds(seeds.hashes[rows], seeds.ticks[rows] + np.arange(len(rows)) * (crowds >= 0))
 
     def move_all(destinations: np.ndarray | None) -> tuple[list[list[Step]], np.ndarray]:
         moved, steps = levels.copy(), [list[Step]() for _ in scales]
         for j, scale in enumerate(scales):
-            fitter = StepFitter(j, scale, levels, people, partitions, trusts[j], z[j])
+            fitter = StepFitter(j, scale, levels, people, partitions, confounding, trusts[j], z[j])
             pinned = None if destinations is None else np.append(destinations[j], -1)[crowds]
             contexts = [np.argsort(-closeness[j, :j], kind="stable")[:_MAX_CONTEXT]]
             if trusts[j] and 2 * scale.is_bin.sum() > scale.n_levels:

@@ -26,14 +26,13 @@ class Sample:
     grouping: Grouping
     people: People
     weights: np.ndarray
-    subgroups: np.ndarray
 
     def scales(self, columns: np.ndarray, joins_blocks: bool = True) -> list[Scale]:
         """Find the levels of these columns."""
         variables = list(columns[:, None])
         if joins_blocks:
             variables = _variables(self.table, columns, self.weights)
-        return [fit_scale(self.table, v, self.people.counts, self.subgroups) for v in variables]
+        return [fit_scale(self.table, each, self.people) for each in variables]
 
 
 def draw_sample(
@@ -60,8 +59,8 @@ def draw_sample(
 
     groups, subgroups, scaled = groups[first], subgroups[first], np.bincount(codes, scaled)
     counts = count_people(patterns[first], np.bincount(codes, weights))
-    people = People(groups, subgroup_weights(groups, subgroups, scaled), counts)
-    return Sample(table[first], grouping, people, scaled, subgroups)
+    people = People(groups, subgroups, subgroup_weights(groups, subgroups, scaled), counts)
+    return Sample(table[first], grouping, people, scaled)
 
 
 def _settled(table: Table, features: np.ndarray, weights: np.ndarray) -> tuple[Table, np.ndarray]:

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from skrank._core.jit import frozen, kernel
 from skrank._core.table.typed import Table
-from skrank.fairness._ruv.people import MIN_PEOPLE
+from skrank.fairness._ruv.people import MIN_PEOPLE, People
 
 FIXED = -1
 _BINS = 64
@@ -100,19 +100,18 @@ class CategoryScale:
 Scale = NumberScale | CategoryScale
 
 
-def fit_scale(
-    table: Table, columns: np.ndarray, counts: np.ndarray, subgroups: np.ndarray
-) -> Scale:
-    """Find the levels of a variable, from rows of `counts` people each."""
+def fit_scale(table: Table, columns: np.ndarray, people: People) -> Scale:
+    """Find the levels of a variable."""
+    counts, subgroups = people.counts, people.subgroups
     if len(columns) == 1 and columns[0] not in table.schema.levels:
         return _fit_numbers(columns, table.column(columns[0]).astype(np.float64), counts)
     n_codes = len(columns) if len(columns) > 1 else len(table.schema.levels[columns[0]])
     codes = category_codes(table, columns, n_codes)
     known = codes >= 0
-    people = np.bincount(codes[known], counts[known], n_codes + 1)
-    common = np.flatnonzero(people >= MIN_PEOPLE)
-    scores = _subgroup_scores(codes[known], subgroups[known], counts[known], people)[common]
-    order = np.lexsort((people[common].round(6), scores.round(9)))
+    sizes = np.bincount(codes[known], counts[known], n_codes + 1)
+    common = np.flatnonzero(sizes >= MIN_PEOPLE)
+    scores = _subgroup_scores(codes[known], subgroups[known], counts[known], sizes)[common]
+    order = np.lexsort((sizes[common].round(6), scores.round(9)))
     return CategoryScale(columns, common[order], n_codes)
 
 

@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 
+from skrank.fairness._ruv.confounding import Confounding
 from skrank.fairness._ruv.contexts import find_leaves, leaf_regions
 from skrank.fairness._ruv.gaps import Gaps
 from skrank.fairness._ruv.people import People
@@ -31,6 +32,7 @@ class StepFitter:
         original: np.ndarray,
         people: People,
         partitions: list[np.ndarray],
+        confounding: Confounding,
         trust: float,
         z_score: float,
     ) -> None:
@@ -46,12 +48,12 @@ class StepFitter:
         self._levels = original[variable, self._rows]
         self._weights = weights = np.bincount(self._levels, people.weights, scale.n_levels)
         self._forks = Forks(weights, scale.has_missing)
+        self._explained = confounding.explained(self._levels, scale.n_levels, people)
         self._tilter = None
         if isinstance(scale, NumberScale) and len(scale.lows) > 2:
             self._weights = smooth_bins(scale, weights, weights.sum() ** 2 / people.squares.sum())
             if trust:
-                self._tilter = Tilter(scale, weights, partitions, people, trust)
-                self._sums = self._tilter.sums(self._levels)
+                self._tilter = Tilter(scale, self._levels, partitions, people, trust)
 
     def aim(
         self, tree: np.ndarray, moved: np.ndarray, band: float, strength: float
@@ -73,7 +75,8 @@ class StepFitter:
         source, sizes = self._by_group(after, moved[self._variable, self._rows], *shared)
         target = np.repeat(forks.shares(everyone)[:, None], source.shape[1], axis=1)
         if self._tilter:  # No gap may come back through the sizes of a group's leaves.
-            self._tilter.match(target, sizes, self._sums * [[0], [1], [1]], self._sums)
+            self._tilter.match(target, sizes, self._explained)
+            self._tilter.match_spread(target, sizes, self._explained)
         elif self._trust:
             _even_out(target, sizes, people, self._trust)
         if self._trust * band and isinstance(self._scale, NumberScale):
@@ -108,7 +111,9 @@ class StepFitter:
         """
         variable, groups = self._variable, self._groups
         source, target, sizes = self.aim(tree, moved, band, strength)
-        gaps = Gaps(self._scale, self._levels, self._people, self._partitions, strength)
+        gaps = Gaps(
+            self._scale, self._levels, self._people, self._partitions, self._explained, strength
+        )
         leaves, tries = find_leaves(tree, moved), []
         for _ in range(_TRIES):
             levels, arrived = moved[variable].copy(), places.copy()
@@ -143,8 +148,11 @@ class StepFitter:
         if n_leaves > 1:
             forks.refine(chances, _less_misfit(tally, by_leaf, everyone), leaf)
         if tilter:
-            shares, seen = forks.shares(chances), tilter.sums(levels)
-            tilter.match(shares.reshape(*shape, -1), sizes, seen, self._sums)
+            shares, seen = (
+                forks.shares(chances),
+                people.tables(levels, self._scale.n_levels, self._partitions),
+            )
+            tilter.match(shares.reshape(*shape, -1), sizes, seen)
             chances = forks.chances(shares)
         beliefs = [(self._trust, 4)]
         if tilter:
@@ -160,7 +168,7 @@ class StepFitter:
                 forks.refine(chances, tally, pools * n_groups + group, pools, self.freedom)
         shares = forks.shares(chances).reshape(*shape, -1)
         if tilter:
-            tilter.match(shares, sizes, seen, self._sums)
+            tilter.match(shares, sizes, seen)
         return shares, sizes
 
 

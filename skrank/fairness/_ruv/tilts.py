@@ -18,36 +18,51 @@ class Tilter:
     def __init__(
         self,
         scale: NumberScale,
-        weights: np.ndarray,
+        levels: np.ndarray,
         partitions: list[np.ndarray],
         people: People,
         trust: float,
     ) -> None:
-        self._score = standard_scores(scale, weights)[0]
-        self._partitions, self._people, self._trust = partitions, people, trust
+        self._score = score = standard_scores(scale, np.bincount(levels, people.weights))[0]
+        self._partitions, self._slacks = partitions, []
+        both = (people.tables(levels, scale.n_levels, partitions, flag) for flag in (False, True))
+        for table, squares in zip(*both, strict=True):
+            weights, squares = (each[:, : len(score)].sum(axis=1) for each in (table, squares))
+            gaps = table[:, : len(score)] @ score / (weights + 1e-300)
+            belief = trust * _belief(gaps, weights + 1e-300, squares)
+            self._slacks.append(np.where(weights > 0, (1 - belief) * np.abs(gaps), np.inf))
 
-    def sums(self, levels: np.ndarray) -> np.ndarray:
-        """Return, by group: the sum of the scores, the weight with a value, and its squares."""
-        people, n_groups = self._people, len(self._partitions[0])
-        has_value = levels < len(self._score)
-        scores = np.append(self._score, 0)[levels]
-        terms = people.weights * scores, people.weights * has_value, people.squares * has_value
-        return np.array([np.bincount(people.groups, each, n_groups) for each in terms])
+    def match(self, shares: np.ndarray, sizes: np.ndarray, tables: list[np.ndarray]) -> None:
+        """Tilt, in place, until the parts differ as in `tables`, but for gaps that may be noise."""
+        for parts, table, slack in zip(self._partitions, tables, self._slacks, strict=True):
+            _match(shares, sizes, parts, self._score, table, slack)
 
-    def match(
-        self, shares: np.ndarray, sizes: np.ndarray, seen: np.ndarray, original: np.ndarray
-    ) -> None:
-        """Tilt, in place, until groups differ as in `seen`, as far as `original` is believed."""
-        for parts in self._partitions:
-            now, before = ([np.bincount(parts, row) for row in each] for each in (seen, original))
-            weights = before[1] + 1e-300
-            gaps = before[0] / weights - before[0].sum() / weights.sum()
-            belief = self._trust * _belief(gaps, weights, before[2])
-            errors = now[0] / (now[1] + 1e-300) - _means(shares, sizes, parts, self._score)
-            errors -= errors @ weights / weights.sum()
-            slack = (1 - belief) * np.abs(gaps)
-            errors = (errors - errors.clip(-slack, slack)) * (before[2] > 0)
-            tilt_by(shares, sizes, parts, self._score, errors)
+    def match_spread(self, shares: np.ndarray, sizes: np.ndarray, tables: list[np.ndarray]) -> None:
+        """Also match the mean squares, if `tables` make the parts' spreads clearly differ."""
+        squares = (self._score**2 - 1) / 2
+        for parts, table in zip(self._partitions, tables, strict=True):
+            present = table[:, : len(squares)]
+            if (
+                np.ptp((present @ squares / (present.sum(axis=1) + 1e-15))[present.any(axis=1)])
+                > 0.1
+            ):
+                for _ in range(4):
+                    for score in (squares, self._score):
+                        _match(shares, sizes, parts, score, table, np.zeros(len(table)))
+
+
+def _match(
+    shares: np.ndarray,
+    sizes: np.ndarray,
+    parts: np.ndarray,
+    score: np.ndarray,
+    table: np.ndarray,
+    slack: np.ndarray,
+) -> None:
+    weights = np.maximum(table[:, : len(score)].sum(axis=1), 1e-15)
+    errors = table[:, : len(score)] @ score / weights - _means(shares, sizes, parts, score)
+    errors -= errors @ weights / weights.sum()
+    tilt_by(shares, sizes, parts, score, errors - errors.clip(-slack, slack))
 
 
 def standard_scores(scale: NumberScale, weights: np.ndarray) -> list[np.ndarray]:

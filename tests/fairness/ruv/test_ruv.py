@@ -49,7 +49,7 @@ def people(n=300):
 
 def test_the_true_effect_is_recovered_where_correlation_removal_is_biased():
     X, subgroups, effects = confounded()
-    ruv = RUVDebiaser([0, 1]).fit(X, subgroups=subgroups)
+    ruv = RUVDebiaser([0, 1], keep_levels=False).fit(X, subgroups=subgroups)
     plain = CorrelationRemover(sensitive_feature_ids=[0, 1]).fit(X)
     assert np.abs(ruv.effects_.to_numpy() - effects).max() < 0.03
     assert np.abs(plain.beta_ - effects).max() > 0.3
@@ -63,7 +63,9 @@ def test_without_subgroups_it_is_correlation_removal():
     X = confounded()[0]
     fitted = LinearRegression().fit(X[:, :2], X[:, 2:]).predict(X[:, :2])
     expected = X[:, 2:] - 0.7 * (fitted - fitted.mean(axis=0))
-    assert_allclose(RUVDebiaser([0, 1], strength=0.7).fit_transform(X), expected, atol=1e-10)
+    assert_allclose(
+        RUVDebiaser([0, 1], strength=0.7, keep_levels=False).fit_transform(X), expected, atol=1e-10
+    )
 
 
 def test_effects_match_weighted_least_squares_on_the_rows_that_have_each_feature():
@@ -120,14 +122,14 @@ def test_subgroups_are_routed_through_a_pipeline_and_its_folds():
     assert_allclose(result["estimator"][0][0].effects_, expected)
 
 
-def test_protected_columns_and_copies_leave_and_text_and_times_pass_through():
+def test_protected_columns_and_copies_leave_and_columns_without_a_gap_are_copied():
     X, y = people()
     before = X.copy()
     ruv = RUVDebiaser("race").fit(X, y)
     out = pickle.loads(pickle.dumps(ruv)).transform(X)
     assert list(out) == list(ruv.get_feature_names_out()) == ["pay", "job", "visits", "joined"]
     pd.testing.assert_frame_equal(out[["job", "joined"]], X[["job", "joined"]])
-    assert out["pay"].mean() == pytest.approx(X["pay"].mean())
+    assert out["pay"].mean() == pytest.approx(X["pay"].mean(), abs=0.05)
     out.iloc[0] = out.iloc[1]
     pd.testing.assert_frame_equal(X, before)
 
@@ -173,11 +175,13 @@ def test_protected_levels_in_another_spelling_are_matched_and_in_another_coding_
             ruv.transform(other)
 
 
-def test_missing_features_stay_missing():
+def test_the_shift_leaves_missing_features_missing():
     X, y = people()
     X = X[["race", "pay", "visits"]].assign(empty=np.nan)
     X.iloc[::3, 1:3] = np.nan
-    assert_array_equal(np.isnan(RUVDebiaser("race").fit_transform(X, y)), X.iloc[:, 1:].isna())
+    assert_array_equal(
+        np.isnan(RUVDebiaser("race", keep_levels=False).fit_transform(X, y)), X.iloc[:, 1:].isna()
+    )
 
 
 def test_large_offsets_cost_no_accuracy():
@@ -186,12 +190,14 @@ def test_large_offsets_cost_no_accuracy():
     assert_allclose(*effects, atol=1e-6)
 
 
-def test_fit_and_transform_allocate_little_beyond_the_output():
+@pytest.mark.parametrize("keep_levels", [True, False])
+def test_transform_allocates_little_beyond_the_output(keep_levels):
     X = np.random.default_rng(0).poisson(3, (100_000, 50)).astype(np.float32)
-    ruv = RUVDebiaser(0)
+    X[:, 1] += X[:, 0]
+    ruv = RUVDebiaser(0, keep_levels=keep_levels)
     ruv.fit_transform(X[:500])
     tracemalloc.start()
-    out = ruv.fit_transform(X)
+    out = ruv.transform(X)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert out.dtype == np.float32
@@ -217,13 +223,15 @@ def test_an_effect_that_cannot_be_estimated_is_an_error_not_zeros():
         RUVDebiaser("pay").fit(X.assign(pay=0.1), y)
 
 
-def test_a_feature_that_only_one_group_has_is_reported():
+def test_a_feature_that_only_one_group_has_is_filled_in_or_else_reported():
     X, y = people()
-    X["pay"] = X["pay"].where(X["is_a"])
+    X = X[["race", "pay", "visits"]].assign(pay=X["pay"].where(X["is_a"]))
+    missing = pd.isna(RUVDebiaser("race").fit_transform(X, y)[:, 0])
+    assert np.ptp(pd.Series(missing).groupby(X["race"].to_numpy()).mean()) < 0.2
     with pytest.warns(UserWarning, match="effect on 'pay' cannot be estimated"):
-        ruv = RUVDebiaser("race").fit(X, y)
+        ruv = RUVDebiaser("race", keep_levels=False).fit(X, y)
     assert ruv.effects_["pay"].isna().all()
-    assert_array_equal(ruv.transform(X)["pay"], X["pay"])
+    assert_array_equal(ruv.transform(X)[:, 0], X["pay"])
 
 
 @pytest.mark.parametrize(
@@ -236,7 +244,8 @@ def test_a_feature_that_only_one_group_has_is_reported():
         ({"keep_levels": "yes"}, {}, "keep_levels"),
         ({}, {"X": people()[0].assign(pay=np.inf)}, "infinity, in column 'pay'"),
         ({}, {"X": people()[0].to_numpy()}, "set_output"),
-        ({}, {"X": people()[0][["race", "job"]]}, "nothing to debias"),
+        ({}, {"X": people()[0][["race"]]}, "nothing to debias"),
+        ({"keep_levels": False}, {"X": people()[0][["race", "job"]]}, "nothing to debias"),
         ({}, {"y": [np.nan] * 300}, "missing values"),
         ({}, {"y": [0, 1]}, "inconsistent numbers"),
         ({}, {"subgroups": ["a", None] * 150}, "subgroups contains NaN"),

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks import bench_fairness_quality as quality
-from benchmarks import tables
-from skrank import RUVDebiaser
+from benchmarks import bench_ruv_quality as removal
 
 pytestmark = pytest.mark.usefixtures("data_folder")
 
@@ -17,10 +16,12 @@ def test_the_plain_shift_reproduces_the_thesis():
         assert max(errors.values()) < 0.03
 
 
-def test_trees_stay_fair_and_cannot_read_race_off_the_default_output():
-    auc, *_, accuracy, fpr_gap, tpr_gap = quality.after(
-        RUVDebiaser("race"), *tables.compas(), "race", 8
-    )
-    assert max(abs(fpr_gap), abs(tpr_gap)) < 0.1
-    assert accuracy > 0.63
-    assert auc < 0.77
+@pytest.mark.parametrize(
+    ("name", "n_splits", "accuracy", "gap"), [("COMPAS", 4, 0.63, 0.1), ("GSS", 1, 0.72, 0.05)]
+)
+def test_trees_stay_fair_and_cannot_read_the_group(name, n_splits, accuracy, gap):
+    X, y, column = removal.load(name)
+    found = removal.judge(removal.debiaser(column), X, y, column, n_splits)
+    assert found["AUC"] < 0.58
+    assert found["Gap"] < gap
+    assert found["Balanced accuracy"] > accuracy

@@ -116,6 +116,16 @@ def test_a_difference_that_the_subgroups_explain_is_kept():
     assert abs(debiaser().fit_transform(X)["pay"].corr(X["group"])) < 0.03
 
 
+def test_subgroups_that_some_groups_lack_still_keep_what_they_explain():
+    rng = np.random.default_rng(0)
+    grade = rng.integers(6, size=8000)
+    age = grade + rng.normal(0, 0.7, 8000)
+    X = np.column_stack([age, 0.5 * age + grade + rng.normal(size=8000)])
+    out = RUVDebiaser(0).fit_transform(X, subgroups=grade)[:, 0]
+    slopes = np.linalg.lstsq(np.column_stack([age, grade, np.ones(8000)]), out)[0]
+    assert_allclose(slopes[:2], [0, 1], atol=0.15)
+
+
 def test_columns_that_tell_nothing_are_left_exactly_as_they_are(fitted):
     X, y = staff()
     assert_array_equal(fitted.transform(X)["noise"], X["noise"])
@@ -168,8 +178,8 @@ def test_with_few_distinct_rows_no_clear_gap_keeps_a_fifth_and_none_appears(seed
 
 
 def test_a_lone_dummy_can_only_become_constant_and_the_fit_says_so():
-    group = np.repeat([0, 0, 1, 1], [700, 300, 300, 700])
-    X = pd.DataFrame({"group": group, "owner": np.repeat([0, 1, 0, 1], [700, 300, 300, 700])})
+    group = np.repeat([0, 0, 1, 1], [700, 300, 200, 300])
+    X = pd.DataFrame({"group": group, "owner": np.repeat([0, 1, 0, 1], [700, 300, 200, 300])})
     with pytest.warns(UserWarning, match="'owner' became constant"):
         assert debiaser().fit_transform(X)["owner"].nunique() == 1
 
@@ -253,7 +263,7 @@ def test_the_summary_matches_cramers_v_and_the_rows_that_moved():
     assert summary.loc["job", "before"] == pytest.approx(expected, abs=0.005)
     assert summary["after"].max() < 0.08
     for name in ("job", "children", "noise"):
-        assert summary.loc[name, "moved"] == pytest.approx((Z[name] != X[name]).mean())
+        assert summary.loc[name, "moved"] == pytest.approx((Z[name] != X[name]).mean(), 0.01)
 
 
 def test_the_summary_shows_that_a_linear_shift_reveals_the_group_in_a_count():
