@@ -89,7 +89,7 @@ def _descend(tree: np.ndarray, levels: np.ndarray, nodes: np.ndarray) -> None:
                 nodes[i] = child = tree[node, CHILD] + is_outside
                 active[n_left] = i
                 n_left += np.uintp(tree[np.uintp(child), VARIABLE] >= 0)
-            n_active = np.intp(n_left)
+            n_active = int(np.intp(n_left))
     for i in range(len(nodes)):
         nodes[i] = tree[nodes[i], CHILD]
 

@@ -72,7 +72,7 @@ def _settled(table: Table, features: np.ndarray, weights: np.ndarray) -> tuple[T
         else:
             values[position], own = settle(table.column(position), weights)
             ranks.append(own)
-    ranked = Table(Schema(None, ("number",) * len(ranks), {}), ranks)
+    ranked = Table(Schema(None, tuple(table.schema.kinds[j] for j in features), {}), ranks)
     return table.replaced(values), hash_rows(ranked)
 
 

@@ -162,7 +162,7 @@ def _fit_numbers(columns: np.ndarray, values: np.ndarray, counts: np.ndarray) ->
     values, counts = values[order], counts[order]
     total = counts.sum()
     if total < MIN_PEOPLE:
-        return NumberScale(columns, *np.empty((3, 0)), False, 0.0, 0.0)
+        return NumberScale(columns, np.empty(0), np.empty(0), np.empty(0), False, 0.0, 0.0)
     deviation = _robust_deviation(values, counts)
     firsts = np.flatnonzero(np.append(True, values[1:] > values[:-1]))
     points, people = values[firsts], np.add.reduceat(counts, firsts)

@@ -76,7 +76,6 @@ class StepFitter:
         target = np.repeat(forks.shares(everyone)[:, None], source.shape[1], axis=1)
         if self._tilter:  # No gap may come back through the sizes of a group's leaves.
             self._tilter.match(target, sizes, self._explained)
-            self._tilter.match_spread(target, sizes, self._explained)
         elif self._trust:
             _even_out(target, sizes, people, self._trust)
         if self._trust * band and isinstance(self._scale, NumberScale):

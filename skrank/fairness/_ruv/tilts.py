@@ -34,35 +34,12 @@ class Tilter:
 
     def match(self, shares: np.ndarray, sizes: np.ndarray, tables: list[np.ndarray]) -> None:
         """Tilt, in place, until the parts differ as in `tables`, but for gaps that may be noise."""
+        score = self._score
         for parts, table, slack in zip(self._partitions, tables, self._slacks, strict=True):
-            _match(shares, sizes, parts, self._score, table, slack)
-
-    def match_spread(self, shares: np.ndarray, sizes: np.ndarray, tables: list[np.ndarray]) -> None:
-        """Also match the mean squares, if `tables` make the parts' spreads clearly differ."""
-        squares = (self._score**2 - 1) / 2
-        for parts, table in zip(self._partitions, tables, strict=True):
-            present = table[:, : len(squares)]
-            if (
-                np.ptp((present @ squares / (present.sum(axis=1) + 1e-15))[present.any(axis=1)])
-                > 0.1
-            ):
-                for _ in range(4):
-                    for score in (squares, self._score):
-                        _match(shares, sizes, parts, score, table, np.zeros(len(table)))
-
-
-def _match(
-    shares: np.ndarray,
-    sizes: np.ndarray,
-    parts: np.ndarray,
-    score: np.ndarray,
-    table: np.ndarray,
-    slack: np.ndarray,
-) -> None:
-    weights = np.maximum(table[:, : len(score)].sum(axis=1), 1e-15)
-    errors = table[:, : len(score)] @ score / weights - _means(shares, sizes, parts, score)
-    errors -= errors @ weights / weights.sum()
-    tilt_by(shares, sizes, parts, score, errors - errors.clip(-slack, slack))
+            weights = np.maximum(table[:, : len(score)].sum(axis=1), 1e-15)
+            errors = table[:, : len(score)] @ score / weights - _means(shares, sizes, parts, score)
+            errors -= errors @ weights / weights.sum()
+            tilt_by(shares, sizes, parts, score, errors - errors.clip(-slack, slack))
 
 
 def standard_scores(scale: NumberScale, weights: np.ndarray) -> list[np.ndarray]:
