@@ -32,17 +32,14 @@ from skrank.fairness._attributes.protected import ShowsReading, find_protected
 from skrank.fairness._ruv.design import check_levels, fit_design
 from skrank.fairness._ruv.effects import estimate_effects
 from skrank.fairness._ruv.factors import estimate_loadings
+from skrank.fairness._ruv.features import check_features, repair_features, summarize_shift
 from skrank.fairness._ruv.grouping import MAX_GROUPS
 from skrank.fairness._ruv.removal import Removal
-from skrank.fairness._ruv.repair import Repair, fit_repair
+from skrank.fairness._ruv.repair import Repair
 from skrank.fairness._ruv.rewriting import mark_unknown, repaired_matrix, repaired_table
-from skrank.fairness._ruv.sample import draw_sample
 from skrank.fairness._ruv.subgroups import read_subgroups
-from skrank.fairness._ruv.summary import FIGURES, summarize
+from skrank.fairness._ruv.summary import FIGURES
 from skrank.fairness._ruv.training import Training
-
-_SAMPLE_VALUES = 2**22
-_SAMPLE_ROWS = 2**14, 2**17
 
 
 class RUVDebiaser(ShowsReading, OneToOneFeatureMixin, TransformerMixin, Saved, BaseEstimator):
@@ -170,8 +167,8 @@ class RUVDebiaser(ShowsReading, OneToOneFeatureMixin, TransformerMixin, Saved, B
         numbers = features[np.array(schema.kinds)[features] == "number"]
         moves_levels = bool(len(named) and self.keep_levels)
         if len(named) or subgroups is not None:
-            _check_features(schema, features, numbers, moves_levels)
-        repair = summary = None
+            check_features(schema, features, numbers, moves_levels)
+        repair, summary, discrete = None, None, numbers[:0]
         if len(named):
             design = fit_design(training, named)
             effects = estimate_effects(training, design, numbers)
@@ -179,9 +176,11 @@ class RUVDebiaser(ShowsReading, OneToOneFeatureMixin, TransformerMixin, Saved, B
             if isinstance(data, Table):
                 training = Training(mark_unknown(X, data, features), schema, codes, weights)
             if moves_levels:
-                repair, summary = _fit_repair(training, named, features, removal.strength)
+                repair, summary, discrete = repair_features(
+                    training, named, features, removal.strength
+                )
             else:
-                summary = _summarize_shift(training, named, features, removal)
+                summary = summarize_shift(training, named, features, removal)
         elif subgroups is not None:
             loadings = estimate_loadings(training, numbers, self.n_factors)
             removal = Removal(numbers, loadings, float(self.strength))
@@ -193,8 +192,7 @@ class RUVDebiaser(ShowsReading, OneToOneFeatureMixin, TransformerMixin, Saved, B
         self._removal, self._repair, self._summary = removal, repair, summary
         self._copies = protected.copies
         self.protected_columns_, self.n_subgroups_ = protected.all, training.n_subgroups
-        binned = [s.columns[0] for s in repair.scales if s.is_bin.any()] if repair else numbers
-        self.discrete_columns_ = np.setdiff1d(numbers, binned)
+        self.discrete_columns_ = discrete
         return self
 
     def transform(self, X: Any) -> Any:
@@ -287,71 +285,6 @@ class RUVDebiaser(ShowsReading, OneToOneFeatureMixin, TransformerMixin, Saved, B
         tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-def _check_features(
-    schema: Schema, features: np.ndarray, numbers: np.ndarray, moves_levels: bool
-) -> None:
-    if not len(features if moves_levels else numbers):
-        raise ValueError(
-            f"X's {len(schema.kinds)} feature(s) leave nothing to debias: all are protected, "
-            f"empty or {'identifiers' if moves_levels else 'not numeric'}. Add other columns."
-        )
-    if not moves_levels and len(others := np.setdiff1d(features, numbers)):
-        warnings.warn(
-            f"{_listed(schema, others)} will pass through without being debiased, since a linear "
-            "shift moves only numbers. Encode or drop them, or name the protected columns and "
-            "use keep_levels=True.",
-            stacklevel=3,
-        )
-
-
-def _fit_repair(
-    training: Training, named: np.ndarray, features: np.ndarray, strength: float
-) -> tuple[Repair, np.ndarray]:
-    n_rows = int(np.clip(_SAMPLE_VALUES // len(features), *_SAMPLE_ROWS))
-    sample = draw_sample(training, named, features, n_rows)
-    if sample is None:
-        raise ValueError(
-            f"The protected columns make over {MAX_GROUPS:,} groups, which is the limit. Protect "
-            "fewer columns, merge their levels, or use keep_levels=False."
-        )
-    scales = sample.scales(features)
-    repair, flattened = fit_repair(sample, scales, strength)
-    if flattened:
-        warnings.warn(
-            f"{_listed(training.schema, np.concatenate([s.columns for s in flattened]))} became "
-            "constant. X has so few distinct rows that nothing else closes the gap, since equal "
-            "rows must move together. Add columns, or use keep_levels=False for a linear model.",
-            stacklevel=3,
-        )
-    new = {}
-    for position, rows, values in repair.changes(sample.table):
-        new[position] = sample.table.column(position).astype(np.float64)
-        new[position][rows] = values
-    return repair, summarize(sample, scales, new, is_shifted=False)
-
-
-def _summarize_shift(
-    training: Training, named: np.ndarray, features: np.ndarray, removal: Removal
-) -> np.ndarray | None:
-    if len(stuck := removal.features[np.isnan(removal.effects).all(axis=0)]):
-        warnings.warn(
-            f"The effect on {_listed(training.schema, stuck)} cannot be estimated: where it is "
-            "present, no subgroup varies in the protected columns. It passes through unchanged; "
-            "consider dropping it.",
-            stacklevel=3,
-        )
-    if (sample := draw_sample(training, named, features, _SAMPLE_ROWS[0] // 2)) is None:
-        return None
-    shifted = removal.apply(sample.table, np.float64).T
-    new = dict(zip(removal.features.tolist(), shifted, strict=True))
-    return summarize(sample, sample.scales(features, joins_blocks=False), new, is_shifted=True)
-
-
-def _listed(schema: Schema, positions: np.ndarray) -> str:
-    names = ", ".join(repr(schema.name(position)) for position in positions[:5])
-    return names if len(positions) <= 5 else f"{names} and {len(positions) - 5} more"
 
 
 def _nothing_to_remove(data: Any, features: np.ndarray) -> Removal:
