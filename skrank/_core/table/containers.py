@@ -229,7 +229,10 @@ def _scatter(series: Any, rows: np.ndarray, values: np.ndarray) -> Any:
             put = put.scatter(np.flatnonzero(is_missing).tolist(), None)
     elif zone := getattr(dtype, "time_zone", None):
         put = put.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
-    return series.scatter(rows, put.cast(series.dtype))
+    try:
+        return series.scatter(rows, put.cast(series.dtype))
+    except NotImplementedError:  # Older narwhals makes no decimals.
+        return series.cast(put.dtype).scatter(rows, put)
 
 
 def _series(frame: Any, name: str, values: Any) -> Any:

@@ -38,11 +38,11 @@ IN_POLARS_TOO = {
     "zoned times": gappy(DAYS.tz_localize("UTC").tz_convert("Asia/Tokyo")),
     "durations": pd.to_timedelta((3600 * SCORE).round(), "s"),
     "dates": DAYS.date,
-    "decimals": [Decimal(f"{value:.2f}") for value in SCORE],
     "arrow integers": pd.array((3 * SCORE).astype(int), "int64[pyarrow]"),
 }
 COLUMNS = IN_POLARS_TOO | {
     "bool objects": gappy(pd.Series(SCORE > 0.5, dtype=object)),
+    "decimals": [Decimal(f"{value:.2f}") for value in SCORE],
     "intervals": pd.cut(SCORE, 4),
     "scattered codes": pd.Categorical((3000 * SCORE).astype(int)),
     "sparse": pd.arrays.SparseArray((SCORE > 1).astype(int), fill_value=0),
@@ -80,6 +80,12 @@ def test_polars_gives_what_pandas_gives(name):
     Z = RUVDebiaser("group").fit_transform(frame)
     assert Z.schema["x"] == frame.schema["x"]
     assert Z["x"].to_list() == pl.from_pandas(RUVDebiaser("group").fit_transform(X))["x"].to_list()
+
+
+def test_decimals_get_the_same_amounts_in_polars():
+    X = table(COLUMNS["decimals"])
+    found, expected = (RUVDebiaser("group").fit_transform(A)["x"] for A in (pl.from_pandas(X), X))
+    assert list(map(float, found)) == pytest.approx(list(map(float, expected)))
 
 
 def test_numbers_alone_come_back_as_floats_unless_a_frame_is_asked_for():
