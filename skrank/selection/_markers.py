@@ -13,8 +13,13 @@ from skrank._core.matrix.validation import validate_matrix
 from skrank._core.threads import thread_count
 from skrank.selection._ordered import OrderedSelector
 from skrank.selection._search.path import entry_points
-from skrank.selection._statistics.rank_tests import RankTests
+from skrank.selection._statistics.rank_tests import PendingTests, RankTests, class_runs, p_values
 from skrank.selection._statistics.target import TARGET_TYPES, Target, read_target
+
+_TEST_COLUMNS = (
+    *("p_value", "p_adjusted", "auc", "log2_fold_change"),
+    *("share_expressing", "share_expressing_rest"),
+)
 
 
 class MarkerSelector(OrderedSelector):
@@ -24,7 +29,7 @@ class MarkerSelector(OrderedSelector):
     target_type: str
     verbose: bool
     scores_: np.ndarray
-    rank_tests_: RankTests | None
+    _tests: RankTests | PendingTests | None
 
     def fit(self, X: Any, y: Any, batch: Any = None) -> Self:
         """Score and order the features.
@@ -49,6 +54,12 @@ class MarkerSelector(OrderedSelector):
         return self
 
     @property
+    def rank_tests_(self) -> RankTests | None:
+        """The arrays behind `marker_table`."""
+        tests = self._tests
+        return None if tests is None else tests.take()
+
+    @property
     def markers_(self) -> dict[Any, list[Any]]:
         """For each class, the selected features that are higher in it, best first."""
         selected, names = self.get_support(indices=True), self._names()
@@ -59,7 +70,11 @@ class MarkerSelector(OrderedSelector):
         return markers
 
     def marker_table(
-        self, *, log_base: float | None = None, all_features: bool = False
+        self,
+        *,
+        log_base: float | None = None,
+        all_features: bool = False,
+        tie_correct: bool | None = None,
     ) -> pd.DataFrame:
         """Tabulate each selected feature against each class, strongest first within the class.
 
@@ -70,35 +85,40 @@ class MarkerSelector(OrderedSelector):
             the scale of x, as in scanpy. By default they compare the means of X as it was given.
         all_features : bool, default=False
             Include the features that were not selected, and both directions.
+        tie_correct : bool, optional
+            By default p-values are calibrated, so that they hold for small classes and rare
+            features too. True and False give the normal approximation, with and without its
+            correction for ties.
 
         Returns
         -------
         DataFrame
-            ``class``, ``feature``, ``direction``, ``score``, ``p_value`` (Wilcoxon's, two-sided
-            and corrected for ties), ``p_adjusted`` (Benjamini-Hochberg, over all features),
-            ``auc``, ``log2_fold_change``, ``share_expressing`` and ``share_expressing_rest``.
+            ``class``, ``feature``, ``direction``, ``score``, ``p_value`` (Wilcoxon's,
+            two-sided), ``p_adjusted`` (Benjamini-Hochberg, over all features), ``auc``,
+            ``log2_fold_change``, ``share_expressing`` and ``share_expressing_rest``.
         """
         features = np.flatnonzero(self.get_support() | all_features)
-        if self.rank_tests_ is None:
+        if self._tests is None:
             raise ValueError("marker_table needs the rank tests. Fit with wilcoxon=True.")
+        check_choice(tie_correct, "tie_correct", (None, True, False))
         if log_base is not None:
             check_number(log_base, "log_base", 1, closed="neither")
         columns = features[np.argsort(-np.abs(self.scores_[:, features]), axis=1, kind="stable")]
         cells = np.repeat(np.arange(len(columns)), len(features)), columns.ravel()
         scores = self.scores_[cells]
-        p_values, adjusted = self.rank_tests_.p_values()
+        parts = []
+        for run in class_runs(*self.scores_.shape):
+            tests = self._tests.take(run)
+            found = (*p_values(tests.scores(tie_correct)), tests.auc)
+            found += tests.log2_fold_changes(log_base), tests.share, tests.share_rest
+            parts.append([np.take_along_axis(each, columns[run], axis=1).ravel() for each in found])
         table = pd.DataFrame(
             {
                 "class": self.classes_[cells[0]],
                 "feature": self._names()[cells[1]],
                 "direction": np.array(["down", "none", "up"])[np.sign(scores).astype(int) + 1],
                 "score": scores,
-                "p_value": p_values[cells],
-                "p_adjusted": adjusted[cells],
-                "auc": self.rank_tests_.auc[cells],
-                "log2_fold_change": self.rank_tests_.log2_fold_changes(log_base)[cells],
-                "share_expressing": self.rank_tests_.share[cells],
-                "share_expressing_rest": self.rank_tests_.share_rest[cells],
+                **dict(zip(_TEST_COLUMNS, np.concatenate(parts, axis=1), strict=True)),
             }
         )
         if self._up_only and not all_features:
@@ -111,7 +131,7 @@ class MarkerSelector(OrderedSelector):
 
     @abstractmethod
     def _order_features(self, X: Any, target: Target) -> np.ndarray:
-        """Set `scores_` and `rank_tests_`, and return every feature, best first."""
+        """Set `scores_` and `_tests`, and return every feature, best first."""
 
     def _check_parameters(self) -> None:
         check_choice(self.direction, "direction", ("both", "up"))

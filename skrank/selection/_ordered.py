@@ -9,7 +9,14 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from skrank._core.checks import check_count, unmasked
-from skrank._core.matrix.lazy import check_stays_lazy, is_lazy, map_rows, no_rows
+from skrank._core.matrix.lazy import (
+    check_stays_lazy,
+    is_by_columns,
+    is_lazy,
+    map_rows,
+    no_rows,
+    take_stored_columns,
+)
 from skrank._core.matrix.row_blocks import check_indices
 from skrank._core.matrix.validation import has_repeated_names, validate_matrix
 from skrank._core.table.names import resolve_columns
@@ -32,6 +39,8 @@ class OrderedSelector(SelectorMixin, Saved, BaseEstimator):
             return super().transform(unmasked(X))
         columns = self.get_support(indices=True)
         X = validate_matrix(self, X, reset=False)
+        if is_lazy(X) and is_by_columns(X):
+            return take_stored_columns(X, columns)
         if is_lazy(X):
             return map_rows(X, lambda rows: _take(rows, columns, 1), no_rows(X)[:, columns])
         return _take(X, columns, self.n_jobs)

@@ -107,8 +107,8 @@ class PanelSelector(MarkerSelector):
         n_forced = len(self._included)
         if n_forced > MAX_INCLUDED:
             raise ValueError(f"include names {n_forced:,} features; the limit is {MAX_INCLUDED:,}.")
-        self.rank_tests_ = rank_tests(X, target, self.n_jobs, self.verbose)
-        self.scores_ = self.rank_tests_.correlation
+        self._tests = rank_tests(X, target, self.n_jobs, self.verbose)
+        self.scores_ = self._tests.correlation
         entries, order = self._path_order()
         n_scored = int(np.isfinite(entries[order[n_forced:]]).sum())
         first = order[: n_forced + min(N_CANDIDATES, n_scored) or 1]

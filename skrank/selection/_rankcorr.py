@@ -42,8 +42,8 @@ class RankCorrSelector(ThresholdSelector):
     ranking_ : ndarray of shape (n_features,)
         The order of selection, from 1.
     rank_tests_ : object
-        The arrays behind `marker_table`, each of shape (n_classes, n_features): ``z``, ``auc``,
-        ``share`` and ``share_rest``.
+        The arrays behind `marker_table`, each of shape (n_classes, n_features): ``z``,
+        ``calibrated_z``, ``auc``, ``share`` and ``share_rest``. They are computed when read.
 
     Examples
     --------
@@ -76,5 +76,5 @@ class RankCorrSelector(ThresholdSelector):
         self.verbose = verbose
 
     def _score_features(self, X: Any, target: Target) -> None:
-        self.rank_tests_ = rank_tests(X, target, self.n_jobs, self.verbose)
-        self.scores_ = self.rank_tests_.correlation
+        self._tests = rank_tests(X, target, self.n_jobs, self.verbose)
+        self.scores_ = self._tests.correlation

@@ -83,12 +83,18 @@ class SPASelector(ThresholdSelector):
         self.verbose = verbose
 
     def marker_table(
-        self, *, log_base: float | None = None, all_features: bool = False
+        self,
+        *,
+        log_base: float | None = None,
+        all_features: bool = False,
+        tie_correct: bool | None = None,
     ) -> pd.DataFrame:
         """As :meth:`RankCorrSelector.marker_table`; with `normalize`, on the normalised counts."""
         check_is_fitted(self, "ranking_")
         log_base = 2 if self._normalized else log_base
-        return super().marker_table(log_base=log_base, all_features=all_features)
+        return super().marker_table(
+            log_base=log_base, all_features=all_features, tie_correct=tie_correct
+        )
 
     def _exact(self, given: Any, values: Any) -> Any:
         return keep_distinct(given, values)
@@ -99,9 +105,7 @@ class SPASelector(ThresholdSelector):
             X = log_normalize(X, base=2, dtype=np.float32, n_jobs=self.n_jobs)
         alpha: Any = (0.3 if self.normalize else 0.0) if self.alpha == "auto" else self.alpha
         correlations, deviations = pearson(X, target, self.n_jobs, self.verbose)
-        self.rank_tests_ = (
-            rank_tests(X, target, self.n_jobs, self.verbose) if self.wilcoxon else None
-        )
+        self._tests = rank_tests(X, target, self.n_jobs, self.verbose) if self.wilcoxon else None
         raw_share = alpha ** (2 * (1 - np.abs(correlations))) if alpha else 0.0
         self.scores_ = correlations * (raw_share * self.scale * deviations + 1 - raw_share)
 

@@ -31,7 +31,7 @@ class ThresholdSelector(MarkerSelector):
 
     @abstractmethod
     def _score_features(self, X: Any, target: Target) -> None:
-        """Set `scores_` and `rank_tests_`."""
+        """Set `scores_` and `_tests`."""
 
     def _order_features(self, X: Any, target: Target) -> np.ndarray:
         self._score_features(X, target)

@@ -2,5 +2,6 @@
 
 from skrank.tl._markers import rank_genes_groups, select_panel
 from skrank.tl._nmf import nmf
+from skrank.tl._table import marker_table
 
-__all__ = ["nmf", "rank_genes_groups", "select_panel"]
+__all__ = ["marker_table", "nmf", "rank_genes_groups", "select_panel"]

@@ -3,12 +3,21 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from skrank._core.matrix.by_rows import by_rows
 from skrank._core.matrix.lazy import is_lazy, map_rows, no_rows
 from skrank._core.matrix.validation import check_matrix
 from skrank.decomposition import SampledNMF
-from skrank.tl._adata import check_copy, choose_matrix, gene_mask, obs_column
+from skrank.tl._adata import (
+    batch_labels,
+    check_shared_genes,
+    check_storable,
+    choose_matrix,
+    gene_mask,
+    raw_places,
+    saved_keys,
+)
+from skrank.tl._scale import check_unlogged
 
 _TOP_GENES = 50
 
@@ -17,7 +26,8 @@ def nmf(
     adata: Any,
     n_components: int = 10,
     *,
-    batch_key: str | None = None,
+    batch_key: Any = None,
+    scale: str = "auto",
     layer: str | None = None,
     use_raw: bool = False,
     mask_var: Any = None,
@@ -35,15 +45,17 @@ def nmf(
       depth, so give them to ``scanpy.pp.neighbors`` as `use_rep`;
     - ``obs["nmf_0"]``, ...: each share, to colour plots;
     - ``varm["nmf"]``: the components, genes × components, zero for genes left out;
-    - ``uns["nmf"]``: "params", "history", and each component's most specific "top_genes".
+    - ``uns["nmf"]``: "params", "scale", "history", and each component's most specific "top_genes".
 
     Parameters
     ----------
     adata : AnnData
         In memory, backed, or holding a Dask array.
     n_components : int, default=10
-    batch_key : str, optional
-        A column of ``obs`` whose effect on each gene is kept out of the components.
+    batch_key : str or list of str, optional
+        Columns of ``obs`` whose effect on each gene is kept out of the components.
+    scale : {"auto", "counts", "linear"}, default="auto"
+        As in :func:`rank_genes_groups`. Logarithms are refused, since the model is of counts.
     layer : str, optional
     use_raw : bool, default=False
         Where the counts are, if not in ``adata.X``.
@@ -68,14 +80,18 @@ def nmf(
     >>> adata.obsm["X_nmf"].shape, adata.varm["nmf"].shape
     ((200, 4), (100, 4))
     """
-    check_copy(adata, copy)
+    check_storable(adata, copy)
     X, var = choose_matrix(adata, layer, use_raw)
     mask = gene_mask(var, mask_var)
-    batch = None if batch_key is None else obs_column(adata, batch_key, "batch_key")
-    places = _places(adata.var_names, var.index)
+    batch = batch_labels(adata, batch_key)
+    places = raw_places(adata, var.index)
+    check_shared_genes(adata, var.index[mask])
+    X, n_jobs = check_matrix(X), options.get("n_jobs")
     model = SampledNMF(n_components, random_state=random_state, **options)
     model.set_output(transform="default")
-    loadings = np.asarray(model.fit_transform(_columns(check_matrix(X), mask), batch=batch))
+    record = check_unlogged(adata, X, layer is None and not use_raw, scale, n_jobs)
+    with by_rows(X, n_jobs) as rows:
+        loadings = np.asarray(model.fit_transform(_columns(rows, mask), batch=batch))
 
     components = np.zeros((len(var) + 1, n_components))  # The last row serves place -1.
     components[:-1][mask] = model.components_.T
@@ -83,7 +99,8 @@ def nmf(
     shares = loadings / np.where(totals > 0, totals, 1)
     top = model.top_features(_TOP_GENES, by="specificity").to_numpy()
     names = _column_names(key_added, n_components)
-    given = {"batch_key": batch_key, "layer": layer, "use_raw": use_raw, **model.get_params()}
+    given = {"layer": layer, "use_raw": use_raw, **model.get_params()}
+    params = {name: value for name, value in given.items() if np.isscalar(value)}
 
     adata = adata.copy() if copy else adata
     earlier = adata.uns.get(key_added, {}).get("params", {}).get("n_components", 0)
@@ -97,7 +114,8 @@ def nmf(
     adata.varm[key_added] = components[places]
     genes = np.asarray(var.index, dtype=object)[mask]
     adata.uns[key_added] = {
-        "params": {name: value for name, value in given.items() if np.isscalar(value)},
+        "params": params if batch_key is None else params | {"batch_key": saved_keys(batch_key)},
+        "scale": record,
         "history": model.history_,
         "top_genes": dict(zip(names, genes[top.T], strict=True)),
     }
@@ -106,18 +124,6 @@ def nmf(
 
 def _column_names(key: str, n_components: int) -> list[str]:
     return [f"{key}_{index}" for index in range(n_components)]
-
-
-def _places(wanted: pd.Index, fitted: pd.Index) -> np.ndarray:
-    """Return where each gene of `adata` is among those of the matrix, which `.raw` may extend."""
-    if wanted.equals(fitted):
-        return np.arange(len(wanted))
-    if not fitted.is_unique:
-        raise ValueError(
-            "adata.raw has repeated gene names, so they cannot be matched with adata.var. "
-            "Call var_names_make_unique() before setting raw."
-        )
-    return fitted.get_indexer(wanted)
 
 
 def _columns(X: Any, mask: np.ndarray) -> Any:

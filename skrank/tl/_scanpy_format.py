@@ -1,37 +1,100 @@
 """Rank tests in the layout of ``scanpy.tl.rank_genes_groups``."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
-from skrank.selection._statistics.rank_tests import RankTests
+from skrank.selection._statistics.rank_tests import CORRECTIONS, RankTests, p_values
+
+_FIELDS = {
+    "names": object,
+    "scores": np.float32,
+    "logfoldchanges": np.float32,
+    "pvals": np.float64,
+    "pvals_adj": np.float64,
+    "auc": np.float32,
+}
+_BATCH_FIELDS = {
+    "weakest_batch": object,
+    "weakest_scores": np.float32,
+    "weakest_pvals": np.float64,
+    "weakest_auc": np.float32,
+}
 
 
-def scanpy_result(
-    tests: RankTests, order: np.ndarray, groups: list[str], genes: pd.Index, log_base: float | None
-) -> dict[str, Any]:
-    """Return record arrays with a field for each group, holding the genes in its row of `order`."""
-    p_values, adjusted = tests.p_values()
-    names = np.asarray(genes, dtype=object)
-    tables = {
-        "names": np.broadcast_to(names, tests.z.shape),
-        "scores": tests.z.astype(np.float32),
-        "logfoldchanges": tests.log2_fold_changes(log_base).astype(np.float32),
-        "pvals": p_values,
-        "pvals_adj": adjusted,
-        "auc": tests.auc.astype(np.float32),
-    }
-    result: dict[str, Any] = {
-        key: np.rec.fromarrays(
-            list(np.take_along_axis(table, order, axis=1)),
-            dtype=[(group, table.dtype) for group in groups],
-        )
-        for key, table in tables.items()
-    }
-    # scanpy joins the shares on gene names, and HDF5 reads a slash in a column's name as a path.
-    if genes.is_unique and not any("/" in group for group in groups):
-        index, columns = pd.Index(names, dtype=object), pd.Index(groups, dtype=object)
-        for key, shares in (("pts", tests.share), ("pts_rest", tests.share_rest)):
-            result[key] = pd.DataFrame(shares.T, index=index, columns=columns)
-    return result
+@dataclass(frozen=True)
+class Layout:
+    """What to store, and in which order: as in `rank_genes_groups`."""
+
+    log_base: float | None
+    n_genes: int | None
+    tie_correct: bool | None = None
+    corr_method: str = CORRECTIONS[0]
+    rank_by: str = "score"
+    rankby_abs: bool = False
+    pts: bool = True
+
+
+class ScanpyResult:
+    """Tables of genes × groups, filled a few groups at a time."""
+
+    def __init__(
+        self, groups: list[str], genes: pd.Index, batches: list[str] | None, layout: Layout
+    ) -> None:
+        self.groups, self.genes, self.layout = groups, np.asarray(genes, dtype=object), layout
+        self.batches = np.array([*(batches or ()), ""], dtype=object)  # The last serves -1.
+        shape = min(layout.n_genes or len(genes), len(genes)), len(groups)
+        self.fields = _FIELDS if batches is None else _FIELDS | _BATCH_FIELDS
+        self.tables = {  # Names are held as positions until the end.
+            key: np.empty(shape, np.int32 if dtype is object else dtype)
+            for key, dtype in self.fields.items()
+        }
+        # scanpy joins the shares on gene names, and HDF5 reads a slash in a name as a path.
+        has_shares = layout.pts and genes.is_unique and not any("/" in group for group in groups)
+        self.shares = np.empty((2, len(groups), len(genes))) if has_shares else None
+
+    def fill(self, run: slice, tests: RankTests, among: np.ndarray | None = None) -> None:
+        """Write the `tests` of a `run` of the groups, for their best genes `among` some or all."""
+        layout = self.layout
+        scores = np.ascontiguousarray(tests.scores(layout.tie_correct))
+        order = self._order(tests, scores, among)
+        found = [scores, tests.log2_fold_changes(layout.log_base)]
+        found += [*p_values(scores, layout.corr_method), tests.auc]
+        if "weakest_batch" in self.tables:
+            weakest = np.where(tests.weakest_batch < 0, np.nan, tests.weakest_z)
+            found += [tests.weakest_batch, weakest, 2 * ndtr(-np.abs(weakest)), tests.weakest_auc]
+        ordered = (np.take_along_axis(values, order, axis=1) for values in found)
+        for table, values in zip(self.tables.values(), (order, *ordered), strict=True):
+            table[:, run] = values.T
+        if self.shares is not None:
+            self.shares[0, run], self.shares[1, run] = tests.share, tests.share_rest
+
+    def to_uns(self) -> dict[str, Any]:
+        """Return record arrays with a field for each group."""
+        result: dict[str, Any] = {}
+        for key, dtype in self.fields.items():
+            table, record = self.tables.pop(key), np.dtype([(name, dtype) for name in self.groups])
+            if dtype is object:  # NumPy cannot view objects as records.
+                names = self.genes if key == "names" else self.batches
+                result[key] = np.recarray(len(table), record)
+                for group, positions in zip(self.groups, table.T, strict=True):
+                    result[key][group] = names.take(positions)
+            else:
+                result[key] = table.view(record)[:, 0].view(np.recarray)
+        if self.shares is not None:
+            index, columns = pd.Index(self.genes, dtype=object), pd.Index(self.groups, dtype=object)
+            for key, shares in zip(("pts", "pts_rest"), self.shares, strict=True):
+                result[key] = pd.DataFrame(shares.T, index=index, columns=columns, copy=False)
+        return result
+
+    def _order(self, tests: RankTests, scores: np.ndarray, among: np.ndarray | None) -> np.ndarray:
+        """Genes whose p-value is 1 all score 0, so z tells them apart; then their position does."""
+        keys = [np.where(scores == 0, tests.z * 1e-30, scores)]
+        if self.layout.rank_by == "weakest_batch":
+            keys.append(tests.weakest_z)
+        falling = -(np.abs(keys) if self.layout.rankby_abs else np.array(keys))
+        order = np.lexsort(falling if among is None else falling[..., among], axis=1)
+        return (order if among is None else among[order])[:, : self.layout.n_genes]

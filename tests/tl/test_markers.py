@@ -47,7 +47,7 @@ def test_results_match_scanpy(adata, base, options):
     adata = logged(adata, base)
     adata.var["even"] = np.arange(200) % 2 == 0
     adata = adata[:, adata.X.getnnz(axis=0) > 20].copy()  # scanpy divides by zero for the rest.
-    tl.rank_genes_groups(adata, "kind", **options)
+    tl.rank_genes_groups(adata, "kind", tie_correct=True, **options)
     sc.tl.rank_genes_groups(
         adata, "kind", method="wilcoxon", tie_correct=True, pts=True, key_added="theirs", **options
     )

@@ -1,6 +1,6 @@
 """The chunks of a Dask array as row blocks, run on the active scheduler."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
 from itertools import pairwise
 from typing import Any
@@ -48,6 +48,15 @@ class DaskBlocks(RowBlocks):
     ) -> Any:
         return self.sum(_accumulate_once, *by_row, add=function, start=start, options=shared)
 
+    def run(
+        self, function: Callable[..., Any], items: Sequence[Any], label: str, **shared: Any
+    ) -> Iterator[Any]:
+        call = dask.delayed(
+            partial(_call_on_item, partial(function, **shared), items), traverse=False
+        )
+        tasks = [dask.delayed(_run)(call, index) for index in range(len(items))]
+        return iter(_compute(tasks, self.verbose, label))
+
     def _read_rows(self, start: int, stop: int) -> Block:
         return self.read(self.matrix[start:stop].compute())
 
@@ -62,13 +71,13 @@ class DaskBlocks(RowBlocks):
         ]
 
 
-def _compute(tasks: list[Any], verbose: bool) -> list[Any]:
+def _compute(tasks: list[Any], verbose: bool, label: str = "Reading rows") -> list[Any]:
     """Run `tasks` on the active scheduler."""
     if not verbose:
         return list(dask.compute(*tasks))
     client: Any = getattr(get_scheduler(collections=tasks), "__self__", None)
     if not hasattr(client, "gather"):
-        with TqdmCallback(desc="Reading rows"):
+        with TqdmCallback(desc=label):
             return list(dask.compute(*tasks))
     from distributed import progress
 
@@ -103,6 +112,10 @@ def _run(call: Callable[..., Any], *arguments: Any) -> Any:
 
 def _call(function: Any, read: Any, shared: dict[str, Any], chunk: Any, *packed: _Packed) -> Any:
     return function(read(chunk), *(each.values.astype(each.dtype) for each in packed), **shared)
+
+
+def _call_on_item(function: Callable[[Any], Any], items: Sequence[Any], index: int) -> Any:
+    return function(items[index])
 
 
 def _accumulate_once(

@@ -8,8 +8,8 @@ from scipy import sparse
 
 from skrank._core.jit import frozen, kernel
 from skrank._core.matrix.block import Block
-from skrank._core.matrix.lazy import is_lazy, map_rows, no_rows
-from skrank._core.matrix.row_blocks import is_by_columns, row_runs, stored_blocks
+from skrank._core.matrix.lazy import is_by_columns, is_lazy, map_rows, no_rows
+from skrank._core.matrix.row_blocks import row_runs, stored_blocks
 from skrank._core.matrix.scale import check_counts
 from skrank._core.threads import map_threads
 
@@ -62,6 +62,19 @@ def log_normalize(
     return container((data, indices, indptr), shape=X.shape)
 
 
+def log_normalize_entries(values: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """Return what `log_normalize` makes, in float32, of counts whose rows have these totals."""
+    scaled = np.multiply(values, 1e4, dtype=np.float64) / np.where(totals > 0, totals, 1)
+    return np.log1p(scaled.astype(np.float32))
+
+
+def row_totals(block: Block) -> np.ndarray:
+    """Add up each row, without its missing values."""
+    totals = np.empty(block.n_rows)
+    _add_rows(block.data, block.indptr, totals)
+    return totals
+
+
 def _normalize_dense(
     X: np.ndarray, target_sum: float, logarithm: Any, dtype: Any, n_jobs: int | None
 ) -> np.ndarray:
@@ -76,6 +89,15 @@ def _normalize_dense(
 
     list(map_threads(fill, row_runs(X, _ENTRIES_IN_CACHE), n_jobs))
     return result
+
+
+@kernel(fastmath={"reassoc"})
+def _add_rows(data: np.ndarray, indptr: np.ndarray, totals: np.ndarray) -> None:
+    for row in range(len(totals)):
+        total = 0.0
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            total += np.float64(data[entry]) if data[entry] == data[entry] else 0.0
+        totals[row] = total
 
 
 @kernel

@@ -5,8 +5,8 @@ runs the function and adds the summaries, in an order that does not depend on th
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from functools import cached_property, reduce
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial, reduce
 from threading import get_ident
 from typing import Any
 
@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from skrank._core.matrix.block import Block, as_block, compressed_block, stored_block
-from skrank._core.matrix.lazy import is_dask, is_lazy
+from skrank._core.matrix.lazy import check_by_rows, is_by_columns, is_dask, is_lazy, transposed
 from skrank._core.progress import progress
 from skrank._core.runs import sized_runs
 from skrank._core.threads import Threads
@@ -30,6 +30,7 @@ def row_blocks(
     A Dask array keeps its own chunks. CSC is converted to CSR, so a method that can work on
     columns should use `stored_blocks` instead.
     """
+    check_by_rows(X)
     if is_dask(X):
         from skrank._core.matrix.dask_blocks import DaskBlocks
 
@@ -42,11 +43,7 @@ def row_blocks(
 
 def stored_blocks(X: Any, **options: Any) -> "RowBlocks":
     """Cut X as it is stored: into blocks of columns if it is CSC, and otherwise of rows."""
-    return row_blocks(X.T if is_by_columns(X) else X, **options)
-
-
-def is_by_columns(X: Any) -> bool:
-    return sparse.issparse(X) and X.format == "csc"
+    return row_blocks(transposed(X) if is_by_columns(X) else X, **options)
 
 
 def row_runs(X: Any, entries: int) -> list[slice]:
@@ -130,6 +127,13 @@ class RowBlocks:
 
         list(self.map(add, *by_row))
         return reduce(add_summaries, totals.values())
+
+    def run(
+        self, function: Callable[..., Any], items: Sequence[Any], label: str, **shared: Any
+    ) -> Iterator[Any]:
+        """Yield ``function(item, **shared)`` in order, from wherever the blocks are worked on."""
+        results = self.threads.map(partial(function, **shared), items)
+        return iter(progress(results, label, self.verbose, len(items)))
 
     def take(self, rows: np.ndarray, columns: np.ndarray | None = None) -> sparse.csr_array:
         """Bring the given rows, in rising order, into memory. This costs up to one pass."""

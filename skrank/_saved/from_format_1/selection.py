@@ -1,12 +1,15 @@
 """The selectors."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 
-def _publish_rank_tests(state: dict[str, Any]) -> None:
+def _complete_rank_tests(state: dict[str, Any]) -> None:
     if "_tests" in state:
-        state["rank_tests_"] = state.pop("_tests")
+        if (tests := state["_tests"]) is not None:
+            # Calibrating needs the ties, which were not saved, so the p-values stay as they were.
+            state["_tests"] = replace(tests, calibrated_z=tests.z)
         is_continuous = state["classes_"].tolist() == ["target"]
         state["target_type_"] = "continuous" if is_continuous else "classes"
 
@@ -17,6 +20,6 @@ def _remember_normalizing(state: dict[str, Any]) -> None:
 
 
 STEPS: dict[str, Callable[[dict[str, Any]], None]] = {
-    "MarkerSelector": _publish_rank_tests,
+    "MarkerSelector": _complete_rank_tests,
     "SPASelector": _remember_normalizing,
 }

@@ -13,7 +13,8 @@ from sklearn.utils import check_random_state
 
 from skrank._core.checks import check_choice, check_count, check_row_order, check_vector, unmasked
 from skrank._core.matrix.lazy import is_lazy
-from skrank._core.matrix.scale import check_counts, survey_values
+from skrank._core.matrix.scale import ASK, MIN_GENES, Scale, check_counts, check_scale, read_scale
+from skrank._core.matrix.survey import survey_values
 from skrank._core.matrix.validation import check_matrix
 from skrank._core.progress import progress
 from skrank._core.selectors import read_selector, steps_of
@@ -21,8 +22,6 @@ from skrank._core.table.containers import take_rows
 from skrank._core.table.names import resolve_columns
 from skrank.selection._evaluation.evaluators import EVALUATORS, Fold, evaluate, recovery
 from skrank.selection._statistics.target import read_target
-
-_MIN_GENES = 200  # Fewer columns of whole numbers are more likely a table than a count matrix.
 
 
 def marker_curve(
@@ -35,6 +34,7 @@ def marker_curve(
     batch: Any = None,
     true_markers: Any = None,
     evaluators: Sequence[str] = EVALUATORS,
+    scale: str = "auto",
     normalize: bool | str = "auto",
     resolutions: Sequence[float] = (0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 3),
     random_state: Any = 0,
@@ -63,9 +63,12 @@ def marker_curve(
     evaluators : sequence of {"nearest_centroid", "random_forest", "louvain"}
         The classifiers each give ``_error``, ``_precision`` (weighted) and ``_mcc``. Louvain
         clustering, which needs igraph, gives ``_ari``, ``_ami`` and ``_fms``.
+    scale : {"auto", "counts", "linear", "log"}, default="auto"
+        What X holds. "auto" follows :func:`~skrank.tl.rank_genes_groups`, except that it takes a
+        table as it is: under 200 columns, negative values, or fractions with few zeros.
     normalize : "auto" or bool, default="auto"
-        Give the evaluators log2(1 + counts per 10,000). "auto" does so for 200 or more columns of
-        non-negative whole numbers. The selector always gets X as given.
+        Give the evaluators log2(1 + counts per 10,000). "auto" does so for counts. The selector
+        always gets X as given.
     resolutions : sequence of float
         Each Louvain measure is reported at the resolution with the best mean over folds.
     random_state : int, RandomState or None, default=0
@@ -79,6 +82,7 @@ def marker_curve(
     -------
     DataFrame
         A row for each ``selector`` (with "random") and ``size``, and the means over folds.
+        ``attrs["scale"]`` records how X was read.
 
     Examples
     --------
@@ -104,7 +108,9 @@ def marker_curve(
     truth = resolve_columns(true_markers, getattr(X, "columns", None), values.shape[1], "marker")
 
     X = values if sparse.issparse(X) else unmasked(X)
-    totals = _totals_to_normalize(values, normalize, n_jobs)
+    found_scale = _read_scale(values, scale, normalize, n_jobs)
+    is_counts = found_scale.name == "counts"
+    totals = _row_totals(values) if (is_counts if normalize == "auto" else normalize) else None
     rng = check_random_state(random_state)
     splitter = check_cv(cv, labels, classifier=True)
     if isinstance(cv, int):
@@ -128,10 +134,12 @@ def marker_curve(
                 if true_markers is not None:
                     found |= recovery(order[:size], truth, values.shape[1])
                 scores.setdefault((name, size), []).append(found)
-    return pd.DataFrame(
+    curve = pd.DataFrame(
         {"selector": name, "size": size, **_average(folds)}
         for (name, size), folds in scores.items()
     )
+    curve.attrs["scale"] = found_scale.name
+    return curve
 
 
 def _check_sizes(sizes: Sequence[int], n_features: int) -> list[int]:
@@ -146,14 +154,25 @@ def _name_of(selector: Any) -> str:
     return type(steps_of(selector)[-1]).__name__
 
 
-def _totals_to_normalize(X: Any, normalize: bool | str, n_jobs: int | None) -> np.ndarray | None:
-    """Return a column of row totals, so that only the chosen features need normalising."""
+def _read_scale(X: Any, scale: str, normalize: bool | str, n_jobs: int | None) -> Scale:
     check_choice(normalize, "normalize", ("auto", True, False))
-    kinds = survey_values(X, n_jobs)
-    if normalize == "auto":
-        normalize = X.shape[1] >= _MIN_GENES and not kinds.negative and not kinds.fractional
-    if not normalize:
-        return None
+    check_scale(scale, None)
+    survey = survey_values(X, n_jobs)
+    found = read_scale(survey, scale, None, None, X.shape[1])
+    if found and (scale != "auto" or found.name == "log"):
+        return found
+    if normalize != "auto":
+        return found or Scale("counts" if normalize else "linear", None, "given")
+    is_filled = np.mean([len(row) for row in survey.sample]) > 0.9 * X.shape[1]
+    if X.shape[1] < MIN_GENES or survey.n_negative or (survey.n_fractional and is_filled):
+        return Scale("linear", None, "a table")
+    if found is None:
+        raise ValueError(f"X is sparse and fractional, and nothing shows its scale. {ASK}")
+    return found
+
+
+def _row_totals(X: Any) -> np.ndarray:
+    """Return a column of totals, so that only the chosen features need normalising."""
     check_counts(X.data if sparse.issparse(X) else X)
     totals = np.asarray(X.sum(axis=1), dtype=np.float64).reshape(-1, 1)
     return np.where(totals > 0, totals, 1)

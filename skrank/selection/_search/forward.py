@@ -13,10 +13,12 @@ from scipy.stats import rankdata
 
 from skrank._core.jit import kernel
 from skrank._core.matrix.block import as_block
-from skrank._core.matrix.row_blocks import is_by_columns, row_blocks, stored_blocks
+from skrank._core.matrix.lazy import is_by_columns
+from skrank._core.matrix.row_blocks import row_blocks, stored_blocks
 from skrank._core.threads import map_threads, serial_blas
-from skrank.selection._statistics.column_ranges import visit_runs
-from skrank.selection._statistics.midranks import Entries, midranks
+from skrank.selection._statistics.column_ranges import cached_runs
+from skrank.selection._statistics.levels import Entries, sorted_levels
+from skrank.selection._statistics.midranks import midranks
 from skrank.selection._statistics.target import Target
 
 _SAMPLE_ROWS = 2**13  # Enough to know a correlation to about 0.01.
@@ -106,12 +108,15 @@ def _residual_correlations(
     norms = np.maximum(np.bincount(groups, regressor**2), 1e-9)
     by_row = target.batches, 1 / (target.batch_sizes + 1), groups, regressor, norms
 
-    def visit(first: int, entries: Entries) -> None:
-        ranks = midranks(entries, target.batches, target.batch_sizes)
+    def rank(run: slice) -> None:
+        entries = Entries(*columns[:3]).columns(run.start, run.stop)
+        levels = sorted_levels(entries, target.batches, len(target.batch_sizes))
+        ranks = midranks(levels, target.batch_sizes)
+        of_x = ranks.of_levels.take(levels.of_entries), ranks.of_zero
         scratch = np.empty(len(rows)), np.empty(len(norms))
-        _write_residuals(*entries[1:3], *ranks[:2], *by_row, *scratch, residuals[first:])
+        _write_residuals(*entries[1:3], *of_x, *by_row, *scratch, residuals[run.start :])
 
-    visit_runs(Entries(*columns[:3]), 0, visit, n_jobs)
+    list(map_threads(rank, cached_runs(columns.indptr, len(target.batch_sizes)), n_jobs))
 
     def product(start: int) -> np.ndarray:
         part = residuals[:, start : start + 2**12]

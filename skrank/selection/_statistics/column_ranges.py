@@ -1,124 +1,233 @@
-"""Visit the columns of any matrix a range at a time, in bounded memory."""
+"""Summarise the columns of any matrix, a run at a time, from their `Levels`.
 
-from collections.abc import Callable
+What is stored by columns is sorted as it is read. What is stored by rows is read once and turned
+into strips, which wait in scratch files if the matrix is lazy; each task then collects a range of
+columns from them.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import pandas as pd
 from sklearn import get_config
 
-from skrank._core.jit import kernel
-from skrank._core.matrix.block import Block, as_block, kernel_dtype
-from skrank._core.matrix.row_blocks import RowBlocks, is_by_columns, row_blocks
-from skrank._core.progress import progress
-from skrank._core.runs import sized_runs
-from skrank._core.threads import map_threads
-from skrank.selection._statistics.midranks import Entries
+from skrank._core.jit import frozen
+from skrank._core.matrix.block import Block, kernel_dtype
+from skrank._core.matrix.lazy import is_by_columns, transposed
+from skrank._core.matrix.normalize import log_normalize_entries, row_totals
+from skrank._core.matrix.row_blocks import RowBlocks, row_blocks
+from skrank._core.matrix.scratch import scratch_folder, store
+from skrank._core.matrix.strips import Strip, collect_columns, turn_block
+from skrank._core.runs import equal_runs, sized_runs
+from skrank.selection._statistics.levels import (
+    INFINITY,
+    Entries,
+    Levels,
+    coded_levels,
+    codes_of,
+    sorted_levels,
+)
+from skrank.selection._statistics.tally import map_tally, tally_columns
 
-Visitor = Callable[[int, Entries], None]
+Summaries = list[tuple[int, Any]]  # For each run: its first column, and its summary.
 
-_CACHED_ENTRIES = 2**17  # What one sort works on.
-_RANGE_ENTRIES = 2**22
-_MAX_RANGES_IN_MEMORY = 16
-
-
-def visit_columns(X: Any, visit: Visitor, n_jobs: int | None, verbose: bool) -> None:
-    """Call ``visit(first column, entries)`` on runs of columns that cover X, from threads."""
-    if isinstance(X, np.ndarray) or is_by_columns(X):
-        strips = row_blocks(X.T, n_jobs=n_jobs, verbose=verbose, entries=2**20)
-
-        def visit_strip(strip: Block, columns: range) -> None:
-            visit_runs(Entries(strip.data, strip.indices, strip.indptr), columns[0], visit, 1)
-
-        list(strips.map(visit_strip, range(X.shape[1])))
-        return
-
-    blocks = row_blocks(X, n_jobs=n_jobs)
-    lengths = np.array(list(blocks.map(_column_lengths)))
-    starts = np.concatenate([[0], np.cumsum(lengths.sum(axis=0))])
-    if blocks.is_lazy:  # Each range costs a pass, and is held twice at up to 12 bytes an entry.
-        size = int(get_config()["working_memory"] * 2**20) // 24
-    else:
-        size = max(_RANGE_ENTRIES, starts[-1] // _MAX_RANGES_IN_MEMORY)
-    n_read = np.zeros(X.shape[0], np.int64)
-    for run in progress(sized_runs(starts, size), "Ranking columns", verbose):
-        visit_runs(_gather(blocks, run.start, lengths[:, run], n_read), run.start, visit, n_jobs)
+_CACHED_ENTRIES = 2**17  # What is ranked at once.
+_RANGE_ENTRIES = 2**20
+_MAX_CODES = 2**27
+_STRIPS_PER_TASK = 32
 
 
-def visit_runs(entries: Entries, first: int, visit: Visitor, n_jobs: int | None) -> None:
-    """Visit `entries`, whose first column is `first`, in runs that fit the processor's cache."""
-    runs = sized_runs(entries.starts + 8 * np.arange(len(entries.starts)), _CACHED_ENTRIES)
+@dataclass(frozen=True)
+class Summarizer:
+    """A function of `Levels`, and what is needed to make them. It travels to Dask's workers."""
 
-    def visit_some(index: int) -> None:
-        for run in runs[index : index + 4]:
-            visit(first + run.start, entries.columns(run.start, run.stop))
+    function: Callable[[Levels], Any]
+    batch_of: np.ndarray  # Of each owner.
+    n_batches: int
+    n_groups: int  # The owners for which a summary has room, or 0 if it does not go by owner.
 
-    list(map_threads(visit_some, range(0, len(runs), 4), n_jobs))
+    def runs(self, entries: Entries) -> list[slice]:
+        return cached_runs(entries.starts, max(self.n_groups, self.n_batches))
 
+    def of_entries(self, entries: Entries, first: int) -> Summaries:
+        return [
+            (first + run.start, self.of_run(entries.columns(run.start, run.stop)))
+            for run in self.runs(entries)
+        ]
 
-def _column_lengths(block: Block) -> np.ndarray:
-    lengths = np.zeros(block.n_columns, np.int32)
-    _count(block.indices, lengths)
-    return lengths
-
-
-def _gather(blocks: RowBlocks, start: int, lengths: np.ndarray, n_read: np.ndarray) -> Entries:
-    """Turn the columns from `start`, whose `lengths` by block are known, into entries.
-
-    `n_read` says how many entries of each sorted row the earlier columns took, and is updated.
-    """
-    starts = np.concatenate([[0], np.cumsum(lengths.sum(axis=0))])
-    cursors = starts[:-1] + np.cumsum(lengths, axis=0) - lengths
-    dtype = kernel_dtype(blocks.matrix.dtype)
-    entries = Entries(np.empty(starts[-1], dtype), np.empty(starts[-1], np.int32), starts)
-    read: Callable[[int], Block] = blocks.block
-    if blocks.is_lazy:  # Only the range travels.
-        pieces = list(blocks.map(_cut, columns=slice(start, start + lengths.shape[1])))
-        read, start, n_read = lambda index: as_block(pieces[index]), 0, np.zeros_like(n_read)
-
-    def scatter(index: int) -> None:
-        block = read(index)
-        place = blocks.runs[index].start, start, n_read, cursors[index]
-        _scatter(*block[:3], block.is_sorted, *place, entries.values, entries.owners)
-
-    list(blocks.threads.map(scatter, range(len(blocks))))
-    return entries
+    def of_run(self, entries: Entries) -> Any:
+        return self.function(sorted_levels(entries, self.batch_of, self.n_batches))
 
 
-def _cut(block: Block, columns: slice) -> sparse.csr_array:
-    return block.to_scipy()[:, columns]
+def cached_runs(starts: np.ndarray, width: int) -> list[slice]:
+    """Cut columns, each of which has `width` sums, into runs that fit the processor's cache."""
+    return sized_runs(starts + (8 + width) * np.arange(len(starts)), _CACHED_ENTRIES)
 
 
-@kernel
-def _count(indices: np.ndarray, lengths: np.ndarray) -> None:
-    for entry in range(len(indices)):
-        lengths[np.uint64(indices[entry])] += 1
-
-
-@kernel
-def _scatter(
-    data: np.ndarray,
-    indices: np.ndarray,
-    indptr: np.ndarray,
-    is_sorted: bool,
-    first_row: int,
-    first_column: int,
-    n_read: np.ndarray,
-    cursors: np.ndarray,
-    values: np.ndarray,
-    rows: np.ndarray,
+def summarize_columns(
+    X: Any,
+    owners: np.ndarray,
+    summarizer: Summarizer,
+    keep: Callable[[int, Any], None],
+    normalize: bool | np.ndarray,
+    n_jobs: int | None,
+    verbose: bool,
 ) -> None:
-    """Append each entry in range to its column, whose next free place is in `cursors`."""
-    for row in range(len(indptr) - 1):
-        entry, stop = np.uint64(indptr[row] + n_read[first_row + row]), np.uint64(indptr[row + 1])
-        while entry < stop:
-            column = np.uint64(indices[entry] - first_column)  # Wraps round if it is too low.
-            if column < np.uint64(len(cursors)):
-                place = np.uint64(cursors[column])
-                values[place], rows[place] = data[entry], first_row + row
-                cursors[column] += 1
-            elif is_sorted:
-                break
-            entry += np.uint64(1)
-        if is_sorted:
-            n_read[first_row + row] = np.int64(entry) - indptr[row]
+    """Call ``keep(first column, summary)`` for runs of columns that cover X, in order.
+
+    `owners` has a number for each row. `normalize` asks for log(1 + counts per 10,000) in place of
+    the values; for a CSC matrix, it does so by giving the rows' totals.
+    """
+    options: dict[str, Any] = {"n_jobs": n_jobs, "verbose": verbose}
+    results = None
+    if is_by_columns(X) or normalize is False:
+        if summarizer.n_groups:
+            results = map_tally(X, owners, summarizer.n_groups, summarizer.of_entries, **options)
+        if results is None and (is_by_columns(X) or isinstance(X, np.ndarray)):
+            results = row_blocks(transposed(X), entries=_RANGE_ENTRIES, **options).map(
+                _summarize_stored,
+                np.arange(X.shape[1]),
+                owners=frozen(owners, np.int32),
+                totals=None if normalize is False else normalize,
+                summarizer=summarizer,
+            )
+    blocks = row_blocks(X, entries=2**21, **options) if results is None else None
+    with scratch_folder() if blocks and blocks.is_lazy else nullcontext() as folder:
+        if blocks is not None:
+            results = _summarize_rows(blocks, owners, normalize is not False, summarizer, folder)
+        for first, summary in chain.from_iterable(results or ()):
+            keep(first, summary)
+
+
+def _summarize_stored(
+    block: Block,
+    columns: np.ndarray,
+    owners: np.ndarray,
+    totals: np.ndarray | None,
+    summarizer: Summarizer,
+) -> Summaries:
+    whole, summaries = Entries(*block[:3]), []
+    for run in summarizer.runs(whole):
+        entries = whole.columns(run.start, run.stop)
+        if totals is not None:
+            logs = log_normalize_entries(entries.values, totals.take(entries.owners))
+            entries = entries._replace(values=frozen(logs, np.float64))
+        elif summarizer.n_groups:
+            entries = tally_columns(entries, owners, summarizer.n_groups)
+        if not len(entries.weights):
+            entries = entries._replace(owners=frozen(owners.take(entries.owners)))
+        summaries.append((int(columns[run.start]), summarizer.of_run(entries)))
+    return summaries
+
+
+@dataclass(frozen=True)
+class _Turned:
+    """The strips of some rows, their columns' lengths, and their values if all have tokens."""
+
+    strips: list[Strip]
+    lengths: np.ndarray
+    values: list[np.ndarray] | None
+
+    def __add__(self, other: "_Turned") -> "_Turned":
+        values = None if self.values is None or other.values is None else self.values + other.values
+        if values and sum(map(len, values)) > max(4 * len(values[0]), 2**21):
+            values = [pd.unique(np.concatenate(values))]
+        return _Turned(self.strips + other.strips, self.lengths + other.lengths, values)
+
+
+def _summarize_rows(
+    blocks: RowBlocks,
+    owners: np.ndarray,
+    normalize: bool,
+    summarizer: Summarizer,
+    folder: Path | None,
+) -> Iterator[Summaries]:
+    turned = blocks.sum(_turn, owners, normalize=normalize, folder=folder)
+    strips, starts = turned.strips, np.concatenate([[0], np.cumsum(turned.lengths)])
+    dtype = np.float32 if normalize else kernel_dtype(blocks.matrix.dtype)
+    dictionary = _dictionary(turned, summarizer.n_batches)
+    if dictionary is not None:
+        parts = [strips[run] for run in equal_runs(len(strips), _STRIPS_PER_TASK)]
+        coding = {"dictionary": dictionary, "batch_of": summarizer.batch_of, "folder": folder}
+        strips = list(chain.from_iterable(blocks.run(_encode, parts, "Coding values", **coding)))
+        dictionary, dtype = frozen(dictionary, np.float64), np.uint32
+    if blocks.is_lazy:  # Each range reads the tokens again. An entry takes up to 12 bytes.
+        size = int(get_config()["working_memory"] * 2**20) // 24 // blocks.threads.count
+    else:
+        size = max(_RANGE_ENTRIES, 4 * blocks.shape[0])
+    work = starts + (summarizer.n_groups + 8) * np.arange(len(starts))
+    return blocks.run(
+        _summarize_range,
+        sized_runs(work, size, multiple=2),
+        "Ranking columns",
+        strips=strips,
+        starts=starts,
+        dtype=dtype,
+        dictionary=dictionary,
+        summarizer=summarizer,
+    )
+
+
+def _turn(block: Block, owners: np.ndarray, normalize: bool, folder: Path | None) -> _Turned:
+    totals = row_totals(block) if normalize else None
+    turned = _Turned([], np.zeros(block.n_columns, np.int64), [])
+    for strip in turn_block(block):
+        values = strip.values
+        if totals is not None:
+            values = log_normalize_entries(values, totals.take(strip.owners))
+        arrays = strip.starts, strip.ids, values, owners.take(strip.owners).astype(np.int32)
+        distinct = [pd.unique(values)] if strip.has_ids else None
+        turned += _Turned([Strip(*store(folder, *arrays))], np.diff(strip.starts), distinct)
+    return turned
+
+
+def _dictionary(turned: _Turned, n_batches: int) -> np.ndarray | None:
+    """Return the sorted values of the matrix, if they are so few that they can replace a sort."""
+    if not turned.values:
+        return None
+    dictionary = np.sort(pd.unique(np.concatenate(turned.values)))
+    if np.isinf(dictionary).any():
+        raise ValueError(INFINITY)
+    n_codes = n_batches << len(dictionary).bit_length()
+    pays = n_codes <= _MAX_CODES and n_codes / 512 < 16 * turned.lengths.mean() + 64
+    return dictionary if pays else None
+
+
+def _encode(
+    strips: list[Strip], dictionary: np.ndarray, batch_of: np.ndarray, folder: Path | None
+) -> list[Strip]:
+    """Replace the values of the strips' tokens with their codes."""
+    values = np.concatenate([dictionary, *(strip.values[:] for strip in strips)])
+    places = pd.factorize(values, use_na_sentinel=False)[0]
+    ends = np.cumsum([len(dictionary), *(len(strip.values) for strip in strips)])
+    codes = [
+        codes_of(own, batch_of.take(strip.owners[:]), len(dictionary))
+        for strip, own in zip(strips, np.split(places, ends[:-1])[1:], strict=True)
+    ]
+    stored = store(folder, *codes)
+    return [strip._replace(values=own) for strip, own in zip(strips, stored, strict=True)]
+
+
+def _summarize_range(
+    columns: slice,
+    strips: Sequence[Strip],
+    starts: np.ndarray,
+    dtype: Any,
+    dictionary: np.ndarray | None,
+    summarizer: Summarizer,
+) -> Summaries:
+    starts = starts[columns.start : columns.stop + 1] - starts[columns.start]
+    whole = Entries(*collect_columns(strips, columns.start, starts, dtype), starts)
+    if dictionary is None:
+        return summarizer.of_entries(whole, columns.start)
+    summaries = []
+    for run in summarizer.runs(whole):
+        entries = whole.columns(run.start, run.stop, np.uint32)
+        levels = coded_levels(entries, frozen(dictionary), summarizer.n_batches)
+        summaries.append((columns.start + run.start, summarizer.function(levels)))
+    return summaries

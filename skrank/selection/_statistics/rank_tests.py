@@ -4,7 +4,8 @@ Each feature uses the rows where it is not missing. Batches are ranked apart and
 Elteren's weights, 1 / (rows + 1), which give the plain test when there is one batch.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,15 +13,27 @@ from scipy.special import ndtr
 from scipy.stats import false_discovery_control
 
 from skrank._core.jit import frozen, kernel
-from skrank.selection._statistics.column_ranges import visit_columns
-from skrank.selection._statistics.midranks import Entries, midranks
-from skrank.selection._statistics.tally import tally_columns, visit_tally
+from skrank._core.runs import equal_runs
+from skrank.selection._statistics.calibration import (
+    LOG_FACTORIALS,
+    NULL_SIZE,
+    add_batch,
+    deviates,
+    signed_log_tail,
+)
+from skrank.selection._statistics.column_ranges import Summarizer, summarize_columns
+from skrank.selection._statistics.continuous import TargetGroups, correlate
+from skrank.selection._statistics.levels import Levels
+from skrank.selection._statistics.rank_sums import RankSums, rank_sums
 from skrank.selection._statistics.target import Target
+
+CORRECTIONS = ("benjamini-hochberg", "bonferroni")
+_TESTS_AT_ONCE = 2**17
 
 
 @dataclass(frozen=True)
 class RankTests:
-    """Each class against the rest, as classes × features. A continuous target has the first two."""
+    """Each class's tests, as classes × features. A continuous target has no AUC, mean or share."""
 
     correlation: np.ndarray
     z: np.ndarray
@@ -29,192 +42,261 @@ class RankTests:
     mean_rest: np.ndarray
     share: np.ndarray  # Of rows that are not zero.
     share_rest: np.ndarray
+    untied_z: Any = None
+    calibrated_z: Any = None  # The normal deviate of the calibrated p-value.
+    # Where a feature is least a marker in its direction: the batch or -1, and its own test there.
+    weakest_batch: Any = None
+    weakest_auc: Any = None
+    weakest_z: Any = None
 
-    def of_features(self, features: np.ndarray) -> "RankTests":
-        return RankTests(*(values[:, features] for values in vars(self).values()))
+    def take(self, classes: Any = slice(None), features: Any = slice(None)) -> "RankTests":
+        fields = vars(self).items()
+        return RankTests(**{k: v[classes][:, features] for k, v in fields if v is not None})
 
-    def p_values(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return two-sided p-values, and their Benjamini-Hochberg adjustment within each class."""
-        p_values = 2 * ndtr(-np.abs(self.z))
-        return p_values, false_discovery_control(p_values, axis=1).reshape(p_values.shape)
+    def scores(self, tie_correct: bool | None) -> np.ndarray:
+        """Return the calibrated deviates for None, and otherwise the normal approximation's."""
+        scores = {None: self.calibrated_z, True: self.z, False: self.untied_z}[tie_correct]
+        if scores is None:
+            raise ValueError(
+                "This model was saved by skrank 0.1.0. Fit it again for tie_correct=False."
+            )
+        return scores
 
     def log2_fold_changes(self, log_base: float | None) -> np.ndarray:
         """Compare the means, first undoing log(1 + x) if it was taken to `log_base`."""
         inside, rest = self.mean, self.mean_rest
-        if log_base is not None:
-            inside, rest = np.expm1(inside * np.log(log_base)), np.expm1(rest * np.log(log_base))
-        defined = (inside >= 0) & (rest >= 0)
-        # The 1e-9 is scanpy's, and keeps a gene that one side lacks finite.
-        return np.log2(np.where(defined, inside + 1e-9, np.nan) / (np.abs(rest) + 1e-9))
+        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+            if log_base is not None:
+                inside, rest = (np.expm1(means * np.log(log_base)) for means in (inside, rest))
+            defined = (inside >= 0) & (rest >= 0)
+            # The 1e-9 is scanpy's, and keeps a gene that one side lacks finite.
+            return np.log2(np.where(defined, inside + 1e-9, np.nan) / (np.abs(rest) + 1e-9))
 
 
-def rank_tests(X: Any, target: Target, n_jobs: int | None, verbose: bool) -> RankTests:
-    """Test a validated matrix: counts from their tally where that pays, the rest by sorting."""
-    results = np.empty((len(fields(RankTests)), X.shape[1], len(target.classes)))
-    if target.is_continuous:
-        visit_columns(X, _continuous_visitor(target, results), n_jobs, verbose)
-        return RankTests(*results.transpose(0, 2, 1))
+@dataclass(frozen=True)
+class PendingTests:
+    """The sums from which `take` makes `RankTests`, in a fifth of their memory."""
 
-    sizes, batch_sizes, groups = target.group_sizes, target.batch_sizes, target.groups
-    every_group = frozen(np.arange(sizes.size))
+    sums: RankSums
+    sizes: np.ndarray  # batches × classes
+    has_reference: bool
 
-    def visit(first: int, entries: Entries) -> None:
-        entries = tally_columns(entries, groups, sizes.size)
-        by_group = len(entries.weights) > 0
-        batch_of = every_group // sizes.shape[1] if by_group else target.batches
-        ranks = midranks(entries, batch_of, batch_sizes)
-        entries = entries._replace(values=frozen(entries.values, np.float64))
-        scratch = np.empty((sizes.size, 4)), np.empty((sizes.shape[1], 10))
-        group_of = every_group if by_group else groups
-        _test_classes(*entries, *ranks, group_of, sizes, *scratch, first, results)
+    @property
+    def correlation(self) -> np.ndarray:
+        n_features, n_classes = len(self.sums.ranks), self.sizes.shape[1]
+        correlations = np.empty((n_classes, n_features))
+        for run in equal_runs(n_features, _TESTS_AT_ONCE // 4 // n_classes):
+            correlations[:, run] = _effects(*self._cut(slice(None), run))[0].T
+        return correlations
 
-    if not visit_tally(X, groups, sizes.size, visit, n_jobs, verbose):
-        visit_columns(X, visit, n_jobs, verbose)
-    return RankTests(*results.transpose(0, 2, 1))
+    def take(
+        self, classes: Any = slice(None), features: Any = slice(None), min_rows: int | None = None
+    ) -> RankTests:
+        """With `min_rows`, find the weakest of the batches that have so many on each side."""
+        arguments = self._cut(classes, features)
+        effects = _effects(*arguments)
+        tails = np.empty((4 if min_rows else 1, *effects.shape[1:]))
+        scratch = np.empty(NULL_SIZE), np.empty(NULL_SIZE)
+        _calibrate(*arguments, min_rows or 0, LOG_FACTORIALS, *scratch, tails)
+        weakest = (tails[1].astype(np.int32), tails[2], deviates(tails[3])) if min_rows else ()
+        return RankTests(*(each.T for each in (*effects, deviates(tails[0]), *weakest)))
+
+    def _cut(self, classes: Any, features: Any) -> tuple[Any, ...]:
+        n_by_class = 7 if self.has_reference else 4
+        sums = [each[features] for each in self.sums]
+        sums[:n_by_class] = [each[..., classes] for each in sums[:n_by_class]]
+        arrays = (frozen(each, np.float64) for each in (*sums, self.sizes[:, classes]))
+        return *arrays, self.has_reference
 
 
-def _continuous_visitor(target: Target, results: np.ndarray) -> Any:
-    results[2:] = np.nan
-    groups, group_of, sizes = np.unique(target.groups, return_inverse=True, return_counts=True)
+def p_values(scores: np.ndarray, correction: str = CORRECTIONS[0]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the two-sided p-values of normal deviates, and their adjustment within each row."""
+    found = 2 * ndtr(-np.abs(scores))
+    if correction == "bonferroni":
+        return found, np.minimum(found * found.shape[1], 1)
+    return found, false_discovery_control(found, axis=1).reshape(found.shape)
+
+
+def class_runs(n_classes: int, n_features: int) -> list[slice]:
+    """Cut the classes into runs whose tests take little memory."""
+    return equal_runs(n_classes, _TESTS_AT_ONCE // n_features)
+
+
+def rank_tests(
+    X: Any,
+    target: Target,
+    n_jobs: int | None,
+    verbose: bool,
+    *,
+    normalize: bool | np.ndarray = False,
+    reference: int | None = None,
+    min_rows: int | None = None,
+    undone_base: float | None = None,
+) -> RankTests | PendingTests:
+    """Test a validated matrix, against the rest or against the class `reference`.
+
+    `normalize` is as in `summarize_columns`, `min_rows` as in `PendingTests.take`, and
+    `undone_base` is `rank_sums`' `log_base`.
+    """
     n_batches = len(target.batch_sizes)
-    batch_starts = np.searchsorted(groups, np.arange(n_batches + 1) * len(target.levels))
-    complete = sizes.astype(np.float64), np.empty(len(groups)), np.empty((n_batches, 2))
-    _rank_groups(batch_starts, *complete)
+    if target.is_continuous:
+        groups, owners, sizes = np.unique(target.groups, return_inverse=True, return_counts=True)
+        of_y = TargetGroups(sizes, groups // len(target.levels))
+        summarizer = Summarizer(partial(_correlate, groups=of_y), of_y.batches, n_batches, 0)
+    else:
+        owners, sizes = target.groups, target.group_sizes
+        test = partial(
+            _test_run, sizes=sizes, reference=reference, min_rows=min_rows, log_base=undone_base
+        )
+        summarizer = Summarizer(
+            test, np.arange(sizes.size) // sizes.shape[1], n_batches, sizes.size
+        )
 
-    def visit(first: int, entries: Entries) -> None:
-        ranks = midranks(entries, target.batches, target.batch_sizes)
-        for column in range(len(entries.starts) - 1):
-            span = slice(entries.starts[column], entries.starts[column + 1])
-            rows, own = entries.owners[span], ranks.of_entries[span]
-            missing = np.isnan(own)
-            of_y = complete
-            if missing.any():  # y is ranked again among the rows that are left.
-                left = complete[0] - np.bincount(group_of[rows[missing]], minlength=len(groups))
-                of_y = left, np.empty(len(groups)), np.empty((n_batches, 2))
-                _rank_groups(batch_starts, *of_y)
-            of_x = own, ranks.of_zero[column], ranks.squares[column]
-            results[:2, first + column, 0] = _correlate(
-                rows, *of_x, target.batches, group_of, *of_y[1:]
-            )
+    whole: list[np.ndarray] = []
 
-    return visit
+    def keep(first: int, arrays: Any) -> None:
+        if not whole:
+            whole.extend(np.empty((X.shape[1], *each.shape[1:]), each.dtype) for each in arrays)
+        for total, part in zip(whole, arrays, strict=True):
+            total[first : first + len(part)] = part
+
+    summarize_columns(X, owners, summarizer, keep, normalize, n_jobs, verbose)
+    if _can_wait(n_batches, min_rows) and not target.is_continuous:
+        return PendingTests(RankSums(*whole), sizes, reference is not None)
+    return RankTests(*(each.T for each in whole))
 
 
-@kernel
-def _test_classes(
-    values: np.ndarray,
-    owners: np.ndarray,
-    starts: np.ndarray,
-    weights: np.ndarray,
-    ranks: np.ndarray,
-    zero_ranks: np.ndarray,
-    squares: np.ndarray,
-    group_of: np.ndarray,
+def _can_wait(n_batches: int, min_rows: int | None) -> bool:
+    """Sums for each of many batches would take more memory than the tests."""
+    return n_batches == 1 and min_rows is None
+
+
+def _test_run(
+    levels: Levels,
     sizes: np.ndarray,
-    by_group: np.ndarray,
-    by_class: np.ndarray,
-    first: int,
+    reference: int | None,
+    min_rows: int | None,
+    log_base: float | None,
+) -> Any:
+    sums = rank_sums(levels, sizes, reference, log_base)
+    if _can_wait(len(sizes), min_rows):
+        return sums
+    tests = PendingTests(sums, sizes, reference is not None).take(min_rows=min_rows)
+    return [each.T for each in vars(tests).values() if each is not None]
+
+
+def _correlate(levels: Levels, groups: TargetGroups) -> list[np.ndarray]:
+    correlation, z, untied, calibrated = correlate(levels, groups).T[..., None]
+    return [correlation, z, *[np.full(z.shape, np.nan)] * 5, untied, calibrated]
+
+
+def _effects(*arguments: Any) -> np.ndarray:
+    results = np.empty((8, arguments[0].shape[0], arguments[0].shape[2]))
+    _combine(*arguments, results)
+    return results
+
+
+@kernel(_nrt=False)
+def _combine(
+    ranks: np.ndarray,
+    values: np.ndarray,
+    n_nonzero: np.ndarray,
+    n_missing: np.ndarray,
+    squares: np.ndarray,
+    n_below: np.ndarray,
+    n_tied: np.ndarray,
+    pool: np.ndarray,
+    sizes: np.ndarray,
+    has_reference: bool,
     results: np.ndarray,
 ) -> None:
-    """Sum each column by group, combine the batches, and write `results` from column `first`.
-
-    `sizes` is batches × classes, and `results` is RankTests' fields × features × classes.
-    """
+    """Combine the batches of `RankSums` into RankTests' first fields × features × classes."""
     n_batches, n_classes = sizes.shape
-    for column in range(len(starts) - 1):
-        by_group.fill(0)
-        by_class.fill(0)
-        for entry in range(np.uint64(starts[column]), np.uint64(starts[column + 1])):
-            group = np.uint64(group_of[np.uint64(owners[entry])])
-            weight = weights[entry] if len(weights) else 1.0
-            if values[entry] != values[entry]:
-                by_group[group, 3] += weight
-            elif values[entry] != 0:
-                by_group[group, 0] += weight * ranks[entry]
-                by_group[group, 1] += weight * values[entry]
-                by_group[group, 2] += weight
-
-        spread = 0.0
-        for batch in range(n_batches):
-            sums = by_group[batch * n_classes : (batch + 1) * n_classes]
-            n = total = nonzero = 0.0
-            for label in range(n_classes):
-                n += sizes[batch, label] - sums[label, 3]
-                total += sums[label, 1]
-                nonzero += sums[label, 2]
-            scale = 1 / (n + 1) if n_batches > 1 else 1.0
-            spread += scale**2 * squares[column, batch]
-            per_row = 1 / max(n, 1.0)
-            variance = scale**2 * squares[column, batch] * per_row / max(n - 1, 1.0)
-            for label in range(n_classes):
-                inside = sizes[batch, label] - sums[label, 3]
-                pairs = inside * (n - inside)
-                of_zeros = (inside - sums[label, 2]) * zero_ranks[column, batch]
-                by_class[label, 0] += scale * (sums[label, 0] + of_zeros)
-                by_class[label, 1] += pairs * per_row
-                by_class[label, 2] += pairs * variance
-                by_class[label, 3] += pairs * scale
-                # Means within batches, with Mantel and Haenszel's weights, pairs / n.
-                by_class[label, 4] += sums[label, 1] * (n - inside) * per_row
-                by_class[label, 5] += (total - sums[label, 1]) * inside * per_row
-                by_class[label, 6] += sums[label, 2]
-                by_class[label, 7] += inside
-                by_class[label, 8] += nonzero - sums[label, 2]
-                by_class[label, 9] += n - inside
-
-        feature = first + column
+    for feature in range(len(ranks)):
         for label in range(n_classes):
-            rank_sum, balance = by_class[label, 0], by_class[label, 1]
+            rank_sum = spread = balance = variance = untied = n_pairs = mean = mean_rest = 0.0
+            expressing = expressing_rest = n_rows = n_rows_rest = 0.0
+            for batch in range(n_batches):
+                cell = feature, batch, label
+                inside = sizes[batch, label] - n_missing[cell]
+                others, total = pool[feature, batch, 0], pool[feature, batch, 1]
+                nonzero = pool[feature, batch, 2]
+                if not has_reference:
+                    others, total = others - inside, total - values[cell]
+                    nonzero -= n_nonzero[cell]
+                n, pairs = inside + others, inside * others
+                scale = 1 / (n + 1) if n_batches > 1 else 1.0
+                per_row = 1 / max(n, 1.0)
+                own = scale**2 * squares[feature, batch, label if has_reference else 0]
+                rank_sum, spread = rank_sum + scale * ranks[cell], spread + own
+                balance, n_pairs = balance + pairs * per_row, n_pairs + pairs * scale
+                variance += pairs * own * per_row / max(n - 1, 1.0)
+                untied += pairs * scale**2 * (n + 1) / 3
+                # Means within batches, with Mantel and Haenszel's weights, pairs / n.
+                mean += values[cell] * others * per_row
+                mean_rest += total * inside * per_row
+                expressing, n_rows = expressing + n_nonzero[cell], n_rows + inside
+                expressing_rest, n_rows_rest = expressing_rest + nonzero, n_rows_rest + others
             differs = rank_sum != 0
             results[0, feature, label] = rank_sum / (spread * balance) ** 0.5 if differs else 0.0
-            results[1, feature, label] = rank_sum / by_class[label, 2] ** 0.5 if differs else 0.0
-            results[2, feature, label] = 0.5 + (rank_sum / by_class[label, 3] / 2 if differs else 0)
-            results[3, feature, label] = by_class[label, 4] / balance
-            results[4, feature, label] = by_class[label, 5] / balance
-            results[5, feature, label] = by_class[label, 6] / by_class[label, 7]
-            results[6, feature, label] = by_class[label, 8] / by_class[label, 9]
+            results[1, feature, label] = rank_sum / variance**0.5 if differs else 0.0
+            results[2, feature, label] = 0.5 + (rank_sum / n_pairs / 2 if differs else 0.0)
+            results[3, feature, label] = mean / balance
+            results[4, feature, label] = mean_rest / balance
+            results[5, feature, label] = expressing / n_rows
+            results[6, feature, label] = expressing_rest / n_rows_rest
+            results[7, feature, label] = rank_sum / untied**0.5 if differs else 0.0
 
 
-@kernel
-def _rank_groups(
-    batch_starts: np.ndarray, sizes: np.ndarray, ranks: np.ndarray, by_batch: np.ndarray
-) -> None:
-    """Write the centred rank of each level of y, and each batch's rows and squared ranks."""
-    for batch in range(len(by_batch)):
-        n = below = squares = 0.0
-        for group in range(batch_starts[batch], batch_starts[batch + 1]):
-            n += sizes[group]
-        for group in range(batch_starts[batch], batch_starts[batch + 1]):
-            ranks[group] = 2 * below + sizes[group] - n
-            below += sizes[group]
-            squares += sizes[group] * ranks[group] ** 2
-        by_batch[batch, 0], by_batch[batch, 1] = n, squares
-
-
-@kernel
-def _correlate(
-    rows: np.ndarray,
+@kernel(_nrt=False)
+def _calibrate(
     ranks: np.ndarray,
-    zero_ranks: np.ndarray,
+    values: np.ndarray,
+    n_nonzero: np.ndarray,
+    n_missing: np.ndarray,
     squares: np.ndarray,
-    batch_of: np.ndarray,
-    group_of: np.ndarray,
-    y_ranks: np.ndarray,
-    by_batch: np.ndarray,
-) -> tuple[float, float]:
-    """Return one column's correlation with y, and its z. y's ranks sum to 0, so zeros drop out."""
-    product = x_spread = y_spread = variance = 0.0
-    for entry in range(len(rows)):
-        if ranks[entry] == ranks[entry]:
-            batch = batch_of[rows[entry]]
-            term = (ranks[entry] - zero_ranks[batch]) * y_ranks[group_of[rows[entry]]]
-            product += term / (by_batch[batch, 0] + 1) ** 2 if len(by_batch) > 1 else term
-    for batch in range(len(by_batch)):
-        n = by_batch[batch, 0]
-        scale = 1 / (n + 1) ** 2 if len(by_batch) > 1 else 1.0
-        x_spread += scale * squares[batch]
-        y_spread += scale * by_batch[batch, 1]
-        variance += scale**2 * squares[batch] * by_batch[batch, 1] / max(n - 1, 1.0)
-    if product == 0:
-        return 0.0, 0.0
-    return product / (x_spread * y_spread) ** 0.5, product / variance**0.5
+    n_below: np.ndarray,
+    n_tied: np.ndarray,
+    pool: np.ndarray,
+    sizes: np.ndarray,
+    has_reference: bool,
+    min_rows: int,
+    log_factorials: np.ndarray,
+    null: np.ndarray,
+    alone: np.ndarray,
+    tails: np.ndarray,
+) -> None:
+    """Write each `signed_log_tail` and, if `min_rows`, the weakest batch, its AUC and its tail."""
+    n_batches, n_classes = sizes.shape
+    for feature in range(len(ranks)):
+        for label in range(n_classes):
+            null[:] = 0
+            rank_sum, weakest, auc, least = 0.0, -1, np.nan, np.inf
+            for step in range(2 * n_batches if min_rows else n_batches):
+                batch = step if step < n_batches else step - n_batches
+                cell, pooled = (feature, batch, label), (feature, batch, label * has_reference)
+                inside = sizes[batch, label] - n_missing[cell]
+                n = pool[feature, batch, 0] + inside * has_reference
+                varies = 0 < inside < n and n_tied[pooled] < n
+                ties = squares[pooled], n_below[pooled], n_tied[pooled]
+                if step < n_batches:
+                    if varies:
+                        scale = 1 / (n + 1) if n_batches > 1 else 1.0
+                        add_batch(null, n, inside, *ties, scale)
+                        rank_sum += scale * ranks[cell]
+                elif min(inside, n - inside) >= min_rows:  # Now the direction is known.
+                    # A batch that disagrees is weaker than any that agrees, by how far it does.
+                    tail = ranks[cell] / (inside * (n - inside)) * (-1 if rank_sum < 0 else 1)
+                    if tail > 0 and least > 0:
+                        alone[:] = 0
+                        add_batch(alone, n, inside, *ties, 1.0)
+                        tail = abs(signed_log_tail(alone, ranks[cell], log_factorials))
+                    if tail < least:
+                        weakest, least = batch, tail
+                        auc = 0.5 + ranks[cell] / (inside * (n - inside)) / 2
+            tails[0, feature, label] = signed_log_tail(null, rank_sum, log_factorials)
+            if min_rows:
+                tails[1, feature, label], tails[2, feature, label] = weakest, auc
+                tails[3, feature, label] = (
+                    max(least, 0.0) * np.sign(rank_sum) if weakest >= 0 else 0
+                )

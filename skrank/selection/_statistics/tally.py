@@ -4,6 +4,7 @@ A gene gets slots for the counts 1, 2, ... up to a cap guessed from a few rows. 
 listed by itself, so the guess changes the speed and never the result.
 """
 
+from collections.abc import Callable, Iterator
 from copy import copy
 from functools import partial
 from typing import Any
@@ -13,12 +14,11 @@ from scipy import sparse
 
 from skrank._core.jit import frozen, kernel
 from skrank._core.matrix.block import Block
-from skrank._core.matrix.lazy import is_lazy
+from skrank._core.matrix.lazy import is_by_columns, is_lazy
 from skrank._core.matrix.row_blocks import row_blocks
 from skrank._core.runs import sized_runs
 from skrank._core.threads import map_threads
-from skrank.selection._statistics.column_ranges import Visitor, visit_runs
-from skrank.selection._statistics.midranks import Entries
+from skrank.selection._statistics.levels import Entries
 
 _MIN_ENTRIES = 2**18  # Below this, sorting is quicker than planning.
 _BLOCK_ENTRIES = 2**21  # Small enough to be still in the cache when it is tallied.
@@ -44,44 +44,48 @@ class Tally:
         return total
 
 
-def visit_tally(
-    X: Any, groups: np.ndarray, n_groups: int, visit: Visitor, n_jobs: int | None, verbose: bool
-) -> bool:
-    """Visit X's columns as entries weighted by frequency, or return False if that does not pay."""
-    if sparse.issparse(X) and (X.format == "csc" or X.nnz < _MIN_ENTRIES):
-        return False
+def map_tally(
+    X: Any,
+    groups: np.ndarray,
+    n_groups: int,
+    function: Callable[[Entries, int], Any],
+    n_jobs: int | None,
+    verbose: bool,
+) -> Iterator[Any] | None:
+    """Yield ``function(entries weighted by frequency, their first column)``, if a tally pays."""
+    if is_by_columns(X) or (sparse.issparse(X) and X.nnz < _MIN_ENTRIES):
+        return None
     if not is_lazy(X) and X.shape[0] * X.shape[1] < _MIN_ENTRIES:
-        return False
+        return None
     offsets = _plan_slots(X, n_groups)
     if offsets is None:
-        return False
+        return None
     blocks = row_blocks(X, n_jobs=n_jobs, verbose=verbose, entries=_BLOCK_ENTRIES)
     tally = blocks.accumulate(
         _tally_block, partial(Tally, n_groups, offsets[-1]), groups, offsets=offsets
     )
     if tally.failed:
-        return False
+        return None
 
     counts, listed = tally.carried, np.concatenate(tally.listed)
     counts += tally.low
     listed = listed[np.lexsort(listed.T[::-1])]
     listed_starts = np.searchsorted(listed[:, 0], np.arange(len(offsets)))
 
-    def visit_genes(genes: slice) -> None:
+    def visit_genes(genes: slice) -> Any:
         span = slice(genes.start, genes.stop + 1)
         entries = _as_entries(counts, offsets[span], listed, listed_starts[span])
-        visit_runs(entries, genes.start, visit, 1)
+        return function(entries, genes.start)
 
     work = n_groups * offsets.astype(np.int64) + listed_starts
-    list(map_threads(visit_genes, sized_runs(work, 2**17), n_jobs))
-    return True
+    return map_threads(visit_genes, sized_runs(work, 2**17), n_jobs)
 
 
 def tally_columns(entries: Entries, groups: np.ndarray, n_groups: int) -> Entries:
     """Return a run of columns as entries weighted by frequency, if that pays, or as it is."""
     n_columns, values = len(entries.starts) - 1, entries.values
     room = min(2 * len(values) // (n_groups * n_columns), _MAX_COUNT)
-    if len(entries.weights) or room < 2 or len(values) < 2**13 or not float(values[0]).is_integer():
+    if room < 2 or len(values) < 2**13 or not float(values[0]).is_integer():
         return entries
     largest = values.max()
     if not 1 <= largest <= room:

@@ -6,8 +6,9 @@ from sklearn.metrics import roc_auc_score
 
 from skrank import PanelSelector, RankCorrSelector, SPASelector
 from skrank.datasets import make_counts
-from skrank.selection._statistics import column_ranges, rank_tests
-from skrank.selection._statistics.midranks import Entries, midranks
+from skrank.selection._statistics import column_ranges
+from skrank.selection._statistics.levels import Entries, sorted_levels
+from skrank.selection._statistics.midranks import midranks
 
 
 def correlations(A, B):
@@ -54,7 +55,7 @@ def test_tally_matches_scipy_with_values_that_have_no_slot(counts, container, mo
     expected = correlations(stats.rankdata(X, axis=0), indicators(counts.target))
     X = container(X)
     if getattr(X, "format", None) != "csc":
-        monkeypatch.delattr(rank_tests, "visit_columns")
+        monkeypatch.delattr(column_ranges, "row_blocks")
     assert_allclose(RankCorrSelector().fit(X, counts.target).scores_, expected, atol=1e-12)
 
 
@@ -79,7 +80,7 @@ def test_table_matches_scipy_on_the_rows_that_are_not_missing(selector):
     y = rng.choice(["a", "b", "c"], 200)
     X = rng.poisson(1 + (y == "a")[:, None] * rng.random(8)).astype(float)
     X[rng.random(X.shape) < 0.1] = np.nan
-    table = selector(8).fit(X, y).marker_table()
+    table = selector(8).fit(X, y).marker_table(tie_correct=True)
     assert len(table) == 24
     for _, row in table.iterrows():
         x = X[:, row["feature"]]
@@ -131,7 +132,11 @@ def test_batches_give_van_elterens_test(counts, container):
         n, m = len(ranks), inside.sum()
         total += (ranks[inside].sum(axis=0) - m * (n + 1) / 2) / (n + 1)
         variance += m * (n - m) / max(n - 1, 1) * ranks.var(axis=0) / (n + 1) ** 2
-    table = RankCorrSelector().fit(container(X), y, batch).marker_table(all_features=True)
+    table = (
+        RankCorrSelector()
+        .fit(container(X), y, batch)
+        .marker_table(all_features=True, tie_correct=True)
+    )
     found = table[table["class"] == 0].sort_values("feature")["p_value"]
     z = np.divide(total, np.sqrt(variance), out=np.zeros(500), where=variance > 0)
     assert_allclose(found, 2 * stats.norm.sf(np.abs(z)), rtol=1e-8)
@@ -181,7 +186,7 @@ def test_class_sizes_whose_product_overflows_32_bits():
     rng = np.random.default_rng(4)
     y = np.arange(200_000) % 2
     X = rng.poisson(1 + 0.01 * y[:, None], (200_000, 2))
-    table = RankCorrSelector(2).fit(sparse.csr_array(X), y).marker_table()
+    table = RankCorrSelector(2).fit(sparse.csr_array(X), y).marker_table(tie_correct=True)
     found = table[table["class"] == 1].sort_values("feature")["p_value"]
     assert_allclose(found, stats.mannwhitneyu(X[y == 1], X[y == 0], use_continuity=False).pvalue)
 
@@ -193,7 +198,9 @@ def test_ranks_of_two_billion_rows_match_exact_integers():
     sizes = [n_rows - sum(weights), *weights]
     ranks = [sum(sizes[:i]) - sum(sizes[i + 1 :]) for i in range(4)]
     entries = Entries(np.array([1, 2, 3]), np.zeros(3), np.array([0, 3]), np.array(weights))
-    found = midranks(entries.columns(0, 1), np.zeros(1), np.array([float(n_rows)]))
-    assert_array_equal([found.of_zero.item(), *found.of_entries], ranks)
+    found = midranks(
+        sorted_levels(entries.columns(0, 1), np.zeros(1), 1), np.array([float(n_rows)])
+    )
+    assert_array_equal([found.of_zero.item(), *found.of_levels], ranks)
     exact = sum(size * rank**2 for size, rank in zip(sizes, ranks, strict=True))
     assert exact > 2**63 and found.squares.item() == pytest.approx(exact, rel=1e-15)
