@@ -3,7 +3,10 @@
 import os
 import signal
 import sys
+import tempfile
 import time
+import warnings
+from contextlib import nullcontext
 
 import anndata
 import dask
@@ -18,10 +21,13 @@ from anndata.experimental import read_elem_lazy
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
 
 from skrank import LogNormalizer, PanelSelector, RankCorrSelector, SampledNMF, SPASelector, tl
+from skrank._core.matrix.scratch import store
 from skrank.datasets import make_counts
 from skrank.decomposition._fitting import online
+from skrank.selection._statistics import column_ranges
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(zarr|Zarr|autosharding)")
 
@@ -50,6 +56,8 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("atlas")
     for name, matrix in {"csr": X, "csc": X.tocsc(), "dense": X.toarray()}.items():
         cells(matrix).write_h5ad(folder / f"{name}.h5ad")
+    for matrix in (X, X.tocsc()):
+        write_old_layout(folder / f"old-{matrix.format}.h5ad", matrix)
     cells(X).write_zarr(folder / "csr.zarr")
     return folder
 
@@ -105,33 +113,165 @@ def test_counts_are_read_once_and_a_little():
     assert 20 <= n_reads <= 28 and len(reads) == n_reads
 
 
-@pytest.mark.parametrize("reference", ["rest", 1])
-def test_tl_reads_backed_and_dask_anndata(folder, reference):
+def write_old_layout(path, matrix):
+    """As anndata wrote before version 0.7."""
+    with h5py.File(path, "w") as file:
+        group = file.create_group("X")
+        group.attrs.update(h5sparse_format=matrix.format, h5sparse_shape=matrix.shape)
+        for name in ("data", "indices", "indptr"):
+            group[name] = getattr(matrix, name)
+        file["obs"] = np.rec.fromarrays([np.arange(900).astype("S"), y], names="index,kind")
+        file["var"] = np.rec.fromarrays([np.arange(200).astype("S")], names="index")
+
+
+@pytest.fixture(
+    params=[
+        *("backed csr.h5ad", "backed csc.h5ad", "backed dense.h5ad"),
+        *("backed old-csr.h5ad", "backed old-csc.h5ad"),
+        *("lazy csr.h5ad", "lazy csc.h5ad", "lazy csr.zarr", "dask rows", "dask columns"),
+    ]
+)
+def opened(request, folder):
+    how, name = request.param.split()
+    if how == "backed":
+        adata = anndata.read_h5ad(folder / name, backed="r")
+        yield adata
+        adata.file.close()
+    elif how == "lazy":
+        pytest.importorskip("xarray")
+        with h5py.File(folder / name) if "h5ad" in name else nullcontext(folder / name) as source:
+            yield anndata.experimental.read_lazy(source)
+    elif name == "rows":
+        yield cells(csr_chunks(X, [500, 400]))
+    else:
+        yield cells(da.from_array(sparse.csc_matrix(X), chunks=(-1, 70), asarray=False))
+
+
+def run_tools(adata):
+    tl.rank_genes_groups(adata, "kind")
+    tl.rank_genes_groups(adata, "kind", reference=1, normalize=False, key_added="pairs")
+    tl.select_panel(adata, "kind", 8)
+    tl.nmf(adata, 2, max_iter=3, tol=0)
+    return [tl.marker_table(adata, key=key) for key in ("rank_genes_groups", "pairs", "panel")]
+
+
+@pytest.fixture(scope="module")
+def in_memory():
+    adata = cells(X)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return adata, run_tools(adata)
+
+
+@pytest.fixture
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "scratch"))
+    return tmp_path / "scratch"
+
+
+@pytest.mark.filterwarnings(
+    "ignore::anndata.OldFormatWarning", "ignore::sklearn.exceptions.ConvergenceWarning"
+)
+def test_tl_reads_whatever_anndata_opens(opened, in_memory, scratch):
+    with sklearn.config_context(working_memory=0.4):  # Several ranges of genes, and of cells.
+        tables = run_tools(opened)
+    for found, expected in zip(tables, in_memory[1], strict=True):
+        pd.testing.assert_frame_equal(found, expected, rtol=1e-6)
+    assert_array_equal(np.asarray(opened.var["panel"]), in_memory[0].var["panel"])
+    assert_allclose(opened.obsm["X_nmf"], in_memory[0].obsm["X_nmf"], rtol=1e-4)
+    assert not list(scratch.iterdir())
+
+
+@pytest.mark.parametrize("function", [tl.rank_genes_groups, tl.select_panel, tl.nmf])
+def test_a_result_with_nowhere_to_go_is_refused_before_any_reading(folder, function, monkeypatch):
     backed = anndata.read_h5ad(folder / "csr.h5ad", backed="r")
-    results = []
-    for adata in (cells(X), backed, cells(csr_chunks(X, [500, 400]))):
-        tl.rank_genes_groups(adata, "kind", reference=reference)
-        tl.select_panel(adata, "kind", 8)
-        results.append(adata.uns)
-    for function in (tl.rank_genes_groups, tl.select_panel):
-        with pytest.raises(ValueError, match="would load a backed"):
-            function(backed, "kind", copy=True)
+    subset, arguments = backed[y > 0], () if function is tl.nmf else ("kind",)
+    monkeypatch.delattr(anndata.AnnData, "X")
+    with pytest.raises(ValueError, match="would load a backed"):
+        function(backed, *arguments, copy=True)
+    with pytest.raises(ValueError, match=r"subset of a backed file.*to_memory"):
+        function(subset, *arguments)
     backed.file.close()
-    for uns in results[1:]:
-        assert_array_equal(uns["panel"]["genes"], results[0]["panel"]["genes"])
-        found, expected = uns["rank_genes_groups"], results[0]["rank_genes_groups"]
-        for key in ("scores", "logfoldchanges", "pts", "pts_rest"):
-            assert_allclose(pd.DataFrame(found[key]), pd.DataFrame(expected[key]), rtol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::anndata.ImplicitModificationWarning")
+def test_a_subset_of_a_lazy_file_gives_its_result(folder):
+    pytest.importorskip("xarray")
+    with h5py.File(folder / "csr.h5ad") as file:
+        subsets = [each[y > 0] for each in (anndata.experimental.read_lazy(file), cells(X))]
+        for subset in subsets:
+            tl.rank_genes_groups(subset, "kind")
+    pd.testing.assert_frame_equal(*map(tl.marker_table, subsets))
+
+
+@pytest.mark.parametrize("reference", ["rest", 1])
+@pytest.mark.parametrize("matrix", [X, LogNormalizer().transform(X)], ids=["counts", "logs"])
+def test_the_default_call_reads_each_chunk_twice(matrix, reference):
+    reads = []
+    chunks = csr_chunks(matrix, [300] * 3)
+    adata = cells(chunks.map_blocks(lambda c: reads.append(1) or c, meta=matrix[:0, :0]))
+    with sklearn.config_context(working_memory=0.1):
+        tl.rank_genes_groups(adata, "kind", reference=reference)
+    assert len(reads) == 2 * 3
+
+
+@pytest.mark.parametrize("failure", [KeyboardInterrupt, MemoryError])
+def test_scratch_files_are_removed_when_the_work_stops(failure, scratch, monkeypatch):
+    seen = []
+
+    def fail(*arguments):
+        seen.extend(scratch.glob("*/*"))
+        raise failure
+
+    monkeypatch.setattr(column_ranges, "collect_columns", fail)
+    adata = cells(csr_chunks(X, [500, 400]))
+    with pytest.raises(failure), dask.config.set(scheduler="synchronous"):
+        tl.rank_genes_groups(adata, "kind")
+    assert seen and not list(scratch.iterdir()) and not adata.uns
+
+
+def test_a_full_disk_is_named(scratch):
+    resource = pytest.importorskip("resource")
+    adata = cells(csr_chunks(X, [500, 400]))
+    tl.rank_genes_groups(adata, "kind")  # Compiling would write files too.
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(OSError, match=r"no room left in .*scratch.*TMPDIR"):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+        try:
+            tl.rank_genes_groups(adata, "kind")
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(scratch.iterdir())
+
+
+def test_a_worker_that_cannot_see_the_scratch_folder_says_so(tmp_path):
+    with pytest.raises(FileNotFoundError, match="client and all workers share"):
+        store(tmp_path / "on another machine", np.arange(3))
+
+
+@pytest.mark.parametrize("selector", [RankCorrSelector(15), PanelSelector(15)], ids=repr)
+def test_rank_selectors_read_files_by_columns(selector, folder):
+    expected = sklearn.clone(selector).fit(X, y)
+    with h5py.File(folder / "csc.h5ad") as file:
+        for matrix in (read_elem_lazy(file["X"], (900, 70)), anndata.io.sparse_dataset(file["X"])):
+            found = sklearn.clone(selector).fit(matrix, y)
+            assert_array_equal(found.ranking_, expected.ranking_)
+            assert_array_equal(
+                found.transform(matrix).compute().toarray(), expected.transform(X).toarray()
+            )
 
 
 def test_what_cannot_be_read_by_rows_is_refused(folder):
     with h5py.File(folder / "csc.h5ad") as file:
         for matrix in (read_elem_lazy(file["X"]), anndata.io.sparse_dataset(file["X"])):
-            with pytest.raises(ValueError, match=r"tocsr\(\)"):
-                RankCorrSelector().fit(matrix, y)
+            for call in (SPASelector().fit, SampledNMF().fit, LogNormalizer().fit_transform):
+                with pytest.raises(ValueError, match=r"tocsr\(\)"):
+                    call(matrix, y)
     for chunks in (-1, (-1, 100)):
         with pytest.raises(ValueError, match="too large to load"):
             SampledNMF().fit(da.zeros((10**6, 20_000), chunks=chunks))
+    with pytest.raises(ValueError, match="too large to load"):
+        by_columns = da.zeros((10**6, 20_000), chunks=-1)
+        RankCorrSelector().fit(by_columns.map_blocks(sparse.csc_matrix, meta=X[:0].tocsc()), y)
     with pytest.raises(TypeError, match=r"adata\.X"):
         RankCorrSelector().fit(cells(X), y)
 
@@ -178,6 +318,13 @@ class TestCluster:
             models = [SampledNMF(3, random_state=0).fit(each) for each in (lazy, X)]
         assert "100%" in capsys.readouterr().out
         assert models[0].score(X) == pytest.approx(models[1].score(X), rel=0.005)
+
+    def test_normalised_counts_are_ranked_on_the_workers(self, client, in_memory, monkeypatch):
+        monkeypatch.delattr(column_ranges, "collect_columns")  # In this process alone.
+        adata = cells(csr_chunks(X, [500, 400]))
+        with sklearn.config_context(working_memory=0.4):
+            tl.rank_genes_groups(adata, "kind")
+        pd.testing.assert_frame_equal(tl.marker_table(adata), in_memory[1][0])
 
     def test_a_worker_that_dies_in_mid_fit_changes_nothing(self, client, tmp_path):
         flag = tmp_path / "died"

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from skrank._core.table.labels import encode_labels
+from skrank.selection._statistics.target import Target, check_target
 from skrank.tl._adata import batch_labels, obs_column
 
 
@@ -37,6 +38,12 @@ class Groups:
         batch = batch_labels(adata, batch_key)
         batches = (None, None) if batch is None else (batch.codes, batch.categories.tolist())
         return cls(groupby, names, codes, is_text, *batches)
+
+    def target(self, n_genes: int) -> Target:
+        batches = np.zeros_like(self.codes) if self.batches is None else self.batches
+        target = Target(np.array(self.names), self.codes, batches.astype(np.int64), False)
+        check_target(target, n_genes, self.batches is not None)
+        return target
 
     def names_of(self, positions: Iterable[int]) -> list[str]:
         return [self.names[position] for position in positions]

@@ -14,7 +14,6 @@ from skrank._core.table.names import resolve_columns
 from skrank._core.threads import map_threads, thread_count
 from skrank.selection import PanelSelector
 from skrank.selection._statistics.rank_tests import CORRECTIONS, class_runs, rank_tests
-from skrank.selection._statistics.target import read_target
 from skrank.tl._adata import (
     check_shared_genes,
     check_storable,
@@ -150,7 +149,7 @@ def rank_genes_groups(
     cells = Groups.read(adata, groupby, batch_key)
     chosen, control = cells.comparisons(groups, reference)
     X = check_matrix(X)
-    target = read_target(cells.codes, cells.batches, "classes", X.shape)
+    target = cells.target(len(var))
     is_x = layer is None and not use_raw
     values = read_values(adata, X, is_x, scale, log_base, normalize, n_jobs, verbose)
 
@@ -160,6 +159,7 @@ def rank_genes_groups(
         n_jobs,
         verbose,
         normalize=values.normalize,
+        may_be_counts=values.record["scale"] == "counts",
         reference=control,
         min_rows=None if batch_key is None else min_batch_cells,
         undone_base=None if mean_in_log_space else values.log_base,

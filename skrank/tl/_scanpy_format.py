@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from skrank.selection._statistics.rank_tests import CORRECTIONS, RankTests, p_values
+from skrank.selection._statistics.rank_tests import CORRECTIONS, RankTests, p_values, rising_order
 
 _FIELDS = {
     "names": object,
@@ -66,9 +66,10 @@ class ScanpyResult:
         if "weakest_batch" in self.tables:
             weakest = np.where(tests.weakest_batch < 0, np.nan, tests.weakest_z)
             found += [tests.weakest_batch, weakest, 2 * ndtr(-np.abs(weakest)), tests.weakest_auc]
-        ordered = (np.take_along_axis(values, order, axis=1) for values in found)
-        for table, values in zip(self.tables.values(), (order, *ordered), strict=True):
-            table[:, run] = values.T
+        places = np.ascontiguousarray(order.T) + np.arange(len(order)) * scores.shape[1]
+        self.tables["names"][:, run] = order.T
+        for table, values in zip(list(self.tables.values())[1:], found, strict=True):
+            table[:, run] = np.ravel(values).take(places)
         if self.shares is not None:
             self.shares[0, run], self.shares[1, run] = tests.share, tests.share_rest
 
@@ -79,7 +80,7 @@ class ScanpyResult:
             table, record = self.tables.pop(key), np.dtype([(name, dtype) for name in self.groups])
             if dtype is object:  # NumPy cannot view objects as records.
                 names = self.genes if key == "names" else self.batches
-                result[key] = np.recarray(len(table), record)
+                result[key] = np.zeros(len(table), record).view(np.recarray)
                 for group, positions in zip(self.groups, table.T, strict=True):
                     result[key][group] = names.take(positions)
             else:
@@ -96,5 +97,6 @@ class ScanpyResult:
         if self.layout.rank_by == "weakest_batch":
             keys.append(tests.weakest_z)
         falling = -(np.abs(keys) if self.layout.rankby_abs else np.array(keys))
-        order = np.lexsort(falling if among is None else falling[..., among], axis=1)
+        falling = falling if among is None else falling[..., among]
+        order = rising_order(falling[0]) if len(keys) == 1 else np.lexsort(falling, axis=1)
         return (order if among is None else among[order])[:, : self.layout.n_genes]

@@ -15,6 +15,7 @@ from skrank._core.matrix.block import kernel_dtype
 # A chunk that could be larger than this, or a sparse one with more rows, is refused.
 MAX_CHUNK_BYTES = 2**31
 MAX_SPARSE_CHUNK_ROWS = 200_000
+MAX_COLUMN_CHUNK_SIZE = 2**33  # Rows times columns, of a CSC chunk.
 _BY_COLUMNS = (
     "X is stored by columns (CSC), so it cannot be read a few rows at a time. Convert it once, on "
     "a machine that can hold it: adata = anndata.read_h5ad(path); adata.X = adata.X.tocsr(); "
@@ -134,9 +135,15 @@ def wraps_matrix(X: Any) -> bool:
 
 def _column_chunks(X: Any) -> Any:
     """Return a Dask array of CSC chunks that span all rows or, if they are rows, of CSR chunks."""
-    if X.numblocks[0] > 1 or X.numblocks[1] == 1:
+    if X.numblocks[0] > 1:
         meta = sparse.csr_matrix((0, 0), dtype=X.dtype)
         return _row_chunks(X.map_blocks(sparse.csr_matrix, meta=meta))
+    if X.shape[0] * max(X.chunks[1]) > MAX_COLUMN_CHUNK_SIZE:
+        raise ValueError(
+            f"X has chunks of {X.shape[0]:,} rows by {max(X.chunks[1]):,} columns, too large to "
+            "load. Read it in fewer columns: anndata.experimental.read_elem_lazy(element, "
+            f"chunks=(-1, {MAX_COLUMN_CHUNK_SIZE // 8 // X.shape[0] + 1}))."
+        )
     return X.blocks[:, np.flatnonzero(X.chunks[1]).tolist()] if 0 in X.chunks[1] else X
 
 

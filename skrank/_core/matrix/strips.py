@@ -42,18 +42,23 @@ def turn_block(block: Block) -> Iterator[Strip]:
     while block.indptr[first] < len(bits):
         tokens, rows = np.empty(_MAX_TOKENS, bits.dtype), np.empty(_MAX_TOKENS, np.int32)
         cache = np.full(2**_CACHE_BITS, -1, np.int32)
-        stop, n_tokens = _find_tokens(bits, block.indptr, first, cache, ids, tokens, rows)
+        starts = np.zeros(block.n_columns + 1, np.uint32)
+        found = ids, tokens, rows, starts[1:]
+        stop, n_tokens = _find_tokens(bits, *block[1:3], first, cache, *found)
         n_entries = block.indptr[stop] - block.indptr[first]
         if stop < block.n_rows and n_entries < _ENTRIES_PER_TOKEN * _MAX_TOKENS:
             span = slice(block.indptr[first], None)
             rows = np.arange(first, block.n_rows, dtype=np.int32)
             rows = rows.repeat(np.diff(block.indptr[first:]))
-            starts, turned, rows = _turn(block, span, bits[span], rows)
+            _count(block.indices[block.indptr[stop] :], starts[1:])
+            turned, rows = _turn(block.indices[span], starts, bits[span], rows)
             yield Strip(starts, ids[:0].copy(), turned.view(block.data.dtype), rows)
             return
         span = slice(block.indptr[first], block.indptr[stop])
         values = tokens[:n_tokens].view(block.data.dtype).copy()
-        yield Strip(*_turn(block, span, ids[span]), values, rows[:n_tokens].copy())
+        yield Strip(
+            starts, *_turn(block.indices[span], starts, ids[span]), values, rows[:n_tokens].copy()
+        )
         first = stop
 
 
@@ -72,35 +77,36 @@ def collect_columns(
     return values, owners
 
 
-def _turn(block: Block, span: slice, *vectors: np.ndarray) -> list[np.ndarray]:
-    """Return where each column starts, and `vectors`, which go with the entries, by column."""
-    columns = block.indices[span]
-    starts = np.zeros(block.n_columns + 1, np.uint32)
-    _count(columns, starts[1:])
+def _turn(columns: np.ndarray, starts: np.ndarray, *vectors: np.ndarray) -> list[np.ndarray]:
+    """Return `vectors` in the order of their `columns`, whose lengths become their `starts`."""
     np.cumsum(starts, out=starts)
     turned = [np.empty_like(vector) for vector in vectors]
     for vector, out in zip(vectors, turned, strict=True):
         _scatter(columns, frozen(vector), starts.copy(), out)
-    return [starts, *turned]
+    return turned
 
 
 @kernel
 def _find_tokens(
     bits: np.ndarray,
+    columns: np.ndarray,
     indptr: np.ndarray,
     first: int,
     cache: np.ndarray,
     ids: np.ndarray,
     tokens: np.ndarray,
     rows: np.ndarray,
+    lengths: np.ndarray,
 ) -> tuple[int, int]:
     """Give ids to the rows from `first` until a strip is full; return the next row and the tokens.
 
-    Two values that meet in the `cache` only make spare tokens.
+    The columns' `lengths` are counted too. Two values that meet in the `cache` only make
+    spare tokens.
     """
     n_tokens = 0
     for row in range(first, len(indptr) - 1):
-        if indptr[row] - indptr[first] >= _MAX_ENTRIES:
+        may_overflow = n_tokens + indptr[row + 1] - indptr[row] > _MAX_TOKENS
+        if may_overflow or indptr[row] - indptr[first] >= _MAX_ENTRIES:
             return row, n_tokens
         n_earlier = n_tokens
         for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
@@ -108,12 +114,11 @@ def _find_tokens(
             slot = np.uint64(value) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - _CACHE_BITS)
             token = np.int64(cache[slot])
             if token < n_earlier or tokens[np.uint64(token)] != value:
-                if n_tokens == _MAX_TOKENS:
-                    return row, n_earlier
                 token = cache[slot] = n_tokens
                 tokens[token], rows[token] = value, row
                 n_tokens += 1
             ids[entry] = token
+            lengths[np.uint64(columns[entry])] += 1
     return len(indptr) - 1, n_tokens
 
 
@@ -131,7 +136,7 @@ def _scatter(columns: np.ndarray, vector: np.ndarray, cursors: np.ndarray, out: 
         cursors[column], out[place] = place + 1, vector[entry]
 
 
-@kernel
+@kernel(_nrt=False)
 def _append(
     starts: np.ndarray,
     ids: np.ndarray,
@@ -143,11 +148,15 @@ def _append(
 ) -> None:
     """Append a piece of a strip to its columns, whose next free places are in `cursors`."""
     for column in range(len(cursors)):
-        place = np.uint64(cursors[column])
-        for entry in range(
-            np.uint64(starts[column] - starts[0]), np.uint64(starts[column + 1] - starts[0])
-        ):
-            token = np.uint64(ids[entry]) if len(ids) else np.uint64(entry)
-            values[place], owners[place] = token_values[token], token_owners[token]
-            place += np.uint64(1)
-        cursors[column] = place
+        span = slice(starts[column] - starts[0], starts[column + 1] - starts[0])
+        place = slice(cursors[column], cursors[column] + span.stop - span.start)
+        own_values, own_owners, cursors[column] = values[place], owners[place], place.stop
+        if len(ids):
+            tokens = ids[span]
+            for entry in range(len(tokens)):
+                token = tokens[entry]
+                own_values[entry], own_owners[entry] = token_values[token], token_owners[token]
+        else:
+            for entry in range(len(own_values)):
+                token = np.uint64(span.start + entry)
+                own_values[entry], own_owners[entry] = token_values[token], token_owners[token]

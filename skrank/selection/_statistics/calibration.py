@@ -178,6 +178,10 @@ def signed_log_tail(null: np.ndarray, rank_sum: float, log_factorials: np.ndarra
                 if total > 0 and term <= _NEGLIGIBLE * total and (term <= last or last == 0):
                     break
                 last = term
+                if is_certain and stride == 1 and term > 0 and direction * (number - mean) > -1:
+                    table = number - shift, drawn, marked, others
+                    total += term * _chances_beyond(*table, direction, _NEGLIGIBLE * total / term)
+                    break
             if not least <= number + direction * stride <= most:
                 break
             for _ in range(stride):
@@ -192,6 +196,36 @@ def signed_log_tail(null: np.ndarray, rank_sum: float, log_factorials: np.ndarra
         return -sign * log_start
     log_tail = log_start + scale + math.log(total * stride)
     return -sign * log_tail if log_tail < -math.log(2) else 0.0
+
+
+@_inlined
+def lowest_log_tail(
+    n_rows: float, n_inside: float, n_tied: float, log_factorials: np.ndarray
+) -> float:
+    """Return `signed_log_tail` for a class whose rows are all among the `n_tied` lowest."""
+    log_tail = _log_choose(n_tied, n_inside, log_factorials) - _log_choose(
+        n_rows, n_inside, log_factorials
+    )
+    return log_tail if log_tail < -math.log(2) else 0.0
+
+
+@_inlined
+def _chances_beyond(
+    held: float, drawn: float, marked: float, others: float, direction: float, floor: float
+) -> float:
+    """Add the chances of the numbers past `held`, over its own, until they fall under `floor`."""
+    falling, rising = (drawn - held, marked - held), (held, others + held)
+    if direction < 0:
+        falling, rising = rising, falling
+    total, chance, step = 0.0, 1.0, 0.0
+    while chance > floor:
+        chance *= (
+            (falling[0] - step)
+            * (falling[1] - step)
+            / ((rising[0] + step + 1) * (rising[1] + step + 1))
+        )
+        total, step = total + chance, step + 1
+    return total
 
 
 @_inlined

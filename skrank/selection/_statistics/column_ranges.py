@@ -36,8 +36,8 @@ from skrank.selection._statistics.tally import map_tally, tally_columns
 
 Summaries = list[tuple[int, Any]]  # For each run: its first column, and its summary.
 
-_CACHED_ENTRIES = 2**17  # What is ranked at once.
-_RANGE_ENTRIES = 2**20
+_CACHED_ENTRIES = 2**17  # What is sorted at once.
+_RANGE_ENTRIES = 2**21
 _MAX_CODES = 2**27
 _STRIPS_PER_TASK = 32
 
@@ -51,8 +51,8 @@ class Summarizer:
     n_batches: int
     n_groups: int  # The owners for which a summary has room, or 0 if it does not go by owner.
 
-    def runs(self, entries: Entries) -> list[slice]:
-        return cached_runs(entries.starts, max(self.n_groups, self.n_batches))
+    def runs(self, entries: Entries, size: int = _CACHED_ENTRIES) -> list[slice]:
+        return cached_runs(entries.starts, max(self.n_groups, self.n_batches), size)
 
     def of_entries(self, entries: Entries, first: int) -> Summaries:
         return [
@@ -64,9 +64,9 @@ class Summarizer:
         return self.function(sorted_levels(entries, self.batch_of, self.n_batches))
 
 
-def cached_runs(starts: np.ndarray, width: int) -> list[slice]:
+def cached_runs(starts: np.ndarray, width: int, size: int = _CACHED_ENTRIES) -> list[slice]:
     """Cut columns, each of which has `width` sums, into runs that fit the processor's cache."""
-    return sized_runs(starts + (8 + width) * np.arange(len(starts)), _CACHED_ENTRIES)
+    return sized_runs(starts + (8 + width) * np.arange(len(starts)), size)
 
 
 def summarize_columns(
@@ -75,18 +75,20 @@ def summarize_columns(
     summarizer: Summarizer,
     keep: Callable[[int, Any], None],
     normalize: bool | np.ndarray,
+    may_be_counts: bool,
     n_jobs: int | None,
     verbose: bool,
 ) -> None:
     """Call ``keep(first column, summary)`` for runs of columns that cover X, in order.
 
     `owners` has a number for each row. `normalize` asks for log(1 + counts per 10,000) in place of
-    the values; for a CSC matrix, it does so by giving the rows' totals.
+    the values; for a CSC matrix, it does so by giving the rows' totals. Unless X `may_be_counts`,
+    no rows are read to plan a tally.
     """
     options: dict[str, Any] = {"n_jobs": n_jobs, "verbose": verbose}
     results = None
     if is_by_columns(X) or normalize is False:
-        if summarizer.n_groups:
+        if may_be_counts and summarizer.n_groups:
             results = map_tally(X, owners, summarizer.n_groups, summarizer.of_entries, **options)
         if results is None and (is_by_columns(X) or isinstance(X, np.ndarray)):
             results = row_blocks(transposed(X), entries=_RANGE_ENTRIES, **options).map(
@@ -226,7 +228,7 @@ def _summarize_range(
     if dictionary is None:
         return summarizer.of_entries(whole, columns.start)
     summaries = []
-    for run in summarizer.runs(whole):
+    for run in summarizer.runs(whole, 2 * _CACHED_ENTRIES):
         entries = whole.columns(run.start, run.stop, np.uint32)
         levels = coded_levels(entries, frozen(dictionary), summarizer.n_batches)
         summaries.append((columns.start + run.start, summarizer.function(levels)))

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
-from scipy.stats import false_discovery_control
 
 from skrank._core.jit import frozen, kernel
 from skrank._core.runs import equal_runs
@@ -19,6 +18,7 @@ from skrank.selection._statistics.calibration import (
     NULL_SIZE,
     add_batch,
     deviates,
+    lowest_log_tail,
     signed_log_tail,
 )
 from skrank.selection._statistics.column_ranges import Summarizer, summarize_columns
@@ -83,18 +83,24 @@ class PendingTests:
 
     @property
     def correlation(self) -> np.ndarray:
-        n_features, n_classes = len(self.sums.ranks), self.sizes.shape[1]
-        correlations = np.empty((n_classes, n_features))
-        for run in equal_runs(n_features, _TESTS_AT_ONCE // 4 // n_classes):
-            correlations[:, run] = _effects(*self._cut(slice(None), run))[0].T
-        return correlations
+        """That of `take()`, at a fraction of its cost, for one batch and no reference."""
+        sums, sizes = self.sums, frozen(self.sizes[0])
+        correlations = np.empty((len(sums.ranks), len(sizes)))
+        for run in equal_runs(len(correlations), _TESTS_AT_ONCE // 4 // len(sizes)):
+            own = (
+                frozen(each[run, 0], np.float64)
+                for each in (sums.ranks, sums.n_missing, sums.squares, sums.pool)
+            )
+            _correlations(*own, sizes, correlations[run])
+        return correlations.T
 
     def take(
         self, classes: Any = slice(None), features: Any = slice(None), min_rows: int | None = None
     ) -> RankTests:
         """With `min_rows`, find the weakest of the batches that have so many on each side."""
         arguments = self._cut(classes, features)
-        effects = _effects(*arguments)
+        effects = np.empty((8, len(arguments[0]), arguments[0].shape[2]))
+        _combine(*arguments, effects)
         tails = np.empty((4 if min_rows else 1, *effects.shape[1:]))
         scratch = np.empty(NULL_SIZE), np.empty(NULL_SIZE)
         _calibrate(*arguments, min_rows or 0, LOG_FACTORIALS, *scratch, tails)
@@ -114,7 +120,20 @@ def p_values(scores: np.ndarray, correction: str = CORRECTIONS[0]) -> tuple[np.n
     found = 2 * ndtr(-np.abs(scores))
     if correction == "bonferroni":
         return found, np.minimum(found * found.shape[1], 1)
-    return found, false_discovery_control(found, axis=1).reshape(found.shape)
+    order, adjusted = rising_order(found), np.empty(found.shape)
+    _step_up(frozen(found), order, adjusted)
+    return found, adjusted
+
+
+def rising_order(values: np.ndarray) -> np.ndarray:
+    """Sort each row by about ten digits, and then by place. A stable argsort is much slower."""
+    bits = np.add(values, 0.0, dtype=np.float64, order="C").view(np.int64)  # -0 becomes 0.
+    places = (1 << values.shape[1].bit_length()) - 1
+    bits ^= bits >> 63 & np.iinfo(np.int64).max
+    bits &= ~places
+    bits |= np.arange(values.shape[1])
+    bits.sort(axis=1)
+    return bits & places
 
 
 def class_runs(n_classes: int, n_features: int) -> list[slice]:
@@ -129,14 +148,15 @@ def rank_tests(
     verbose: bool,
     *,
     normalize: bool | np.ndarray = False,
+    may_be_counts: bool = True,
     reference: int | None = None,
     min_rows: int | None = None,
     undone_base: float | None = None,
 ) -> RankTests | PendingTests:
     """Test a validated matrix, against the rest or against the class `reference`.
 
-    `normalize` is as in `summarize_columns`, `min_rows` as in `PendingTests.take`, and
-    `undone_base` is `rank_sums`' `log_base`.
+    `normalize` and `may_be_counts` are as in `summarize_columns`, and `min_rows` as in
+    `PendingTests.take`. `undone_base` is `rank_sums`' `log_base`.
     """
     n_batches = len(target.batch_sizes)
     if target.is_continuous:
@@ -160,7 +180,7 @@ def rank_tests(
         for total, part in zip(whole, arrays, strict=True):
             total[first : first + len(part)] = part
 
-    summarize_columns(X, owners, summarizer, keep, normalize, n_jobs, verbose)
+    summarize_columns(X, owners, summarizer, keep, normalize, may_be_counts, n_jobs, verbose)
     if _can_wait(n_batches, min_rows) and not target.is_continuous:
         return PendingTests(RankSums(*whole), sizes, reference is not None)
     return RankTests(*(each.T for each in whole))
@@ -190,10 +210,33 @@ def _correlate(levels: Levels, groups: TargetGroups) -> list[np.ndarray]:
     return [correlation, z, *[np.full(z.shape, np.nan)] * 5, untied, calibrated]
 
 
-def _effects(*arguments: Any) -> np.ndarray:
-    results = np.empty((8, arguments[0].shape[0], arguments[0].shape[2]))
-    _combine(*arguments, results)
-    return results
+@kernel(_nrt=False)
+def _correlations(
+    ranks: np.ndarray,
+    n_missing: np.ndarray,
+    squares: np.ndarray,
+    pool: np.ndarray,
+    sizes: np.ndarray,
+    results: np.ndarray,
+) -> None:
+    for feature in range(len(ranks)):
+        n, spread = pool[feature, 0], squares[feature, 0]
+        for label in range(len(sizes)):
+            rank_sum, inside = ranks[feature, label], sizes[label] - n_missing[feature, label]
+            scale = np.sqrt(spread * (inside * (n - inside) * (1 / n)))
+            results[feature, label] = rank_sum / scale if rank_sum != 0 else 0.0
+
+
+@kernel
+def _step_up(p_values: np.ndarray, order: np.ndarray, adjusted: np.ndarray) -> None:
+    """Benjamini and Hochberg's adjustment of each row."""
+    n_tests = order.shape[1]
+    for row in range(len(order)):
+        least = 1.0
+        for rank in range(n_tests, 0, -1):
+            test = order[row, rank - 1]
+            least = min(least, p_values[row, test] * n_tests / rank)
+            adjusted[row, test] = max(least, p_values[row, test])
 
 
 @kernel(_nrt=False)
@@ -270,6 +313,15 @@ def _calibrate(
     n_batches, n_classes = sizes.shape
     for feature in range(len(ranks)):
         for label in range(n_classes):
+            if n_batches == 1 and not min_rows:  # Most tests among many classes end here.
+                inside, pooled = (
+                    sizes[0, label] - n_missing[feature, 0, label],
+                    (feature, 0, label * has_reference),
+                )
+                n, tied = pool[feature, 0, 0] + inside * has_reference, n_tied[pooled]
+                if n_below[pooled] == 0 and ranks[feature, 0, label] == inside * (tied - n):
+                    tails[0, feature, label] = lowest_log_tail(n, inside, tied, log_factorials)
+                    continue
             null[:] = 0
             rank_sum, weakest, auc, least = 0.0, -1, np.nan, np.inf
             for step in range(2 * n_batches if min_rows else n_batches):

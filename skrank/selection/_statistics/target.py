@@ -15,7 +15,9 @@ from skrank._core.table.labels import encode_labels
 from skrank._core.table.values import as_numbers, column_kind
 
 TARGET_TYPES = ("auto", "classes", "continuous")
-MAX_SCORES = 2**27  # Classes times features; the statistics take 56 bytes for each.
+MAX_SCORES = (
+    2**27
+)  # Classes times features; the statistics take about 24 bytes for each, or 72 with batches.
 
 
 @dataclass(frozen=True)
@@ -75,18 +77,24 @@ def read_target(y: Any, batch: Any, target_type: str, shape: tuple[int, int]) ->
         is_continuous = target_type == "continuous"
     if is_continuous and np.array(levels.tolist()).dtype.kind not in "biuf":
         raise ValueError(f'target_type="continuous" needs numbers, but y holds {levels[0]!r}.')
-    if not is_continuous and len(levels) * n_features > MAX_SCORES:
-        raise ValueError(
-            f"{len(levels):,} classes by {n_features:,} features is over the limit of "
-            f"{MAX_SCORES:,} scores. Check that y holds classes and not IDs, or drop features."
-        )
     batches = np.zeros(n_rows, np.int64)
     if batch is not None:
         batches = encode_labels(batch, "batch", n_rows)[1]
     target = Target(levels, codes, batches, is_continuous)
-    if batch is not None:
-        _check_overlap(target)
+    check_target(target, n_features, batch is not None)
     return target
+
+
+def check_target(target: Target, n_features: int, has_batches: bool) -> None:
+    """Refuse too many scores, and classes that no batch lets us compare."""
+    levels = target.levels
+    if not target.is_continuous and len(levels) * n_features > MAX_SCORES:
+        raise ValueError(
+            f"{len(levels):,} classes by {n_features:,} features is over the limit of "
+            f"{MAX_SCORES:,} scores. Check that y holds classes and not IDs, or drop features."
+        )
+    if has_batches:
+        _check_overlap(target)
 
 
 def _as_amounts(y: np.ndarray, target_type: str) -> tuple[np.ndarray, str]:
@@ -140,5 +148,5 @@ def _check_overlap(target: Target) -> None:
         warnings.warn(
             f"The classes {target.levels[~compared].tolist()} share no batch with another class, "
             "so they get no markers. Use coarser batches to compare them.",
-            stacklevel=4,
+            stacklevel=5,
         )

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -5,10 +7,15 @@ from scipy import sparse, stats
 from sklearn.metrics import roc_auc_score
 
 from skrank import PanelSelector, RankCorrSelector, SPASelector
+from skrank._core.matrix.normalize import log_normalize
+from skrank._core.matrix.survey import survey_values
+from skrank._core.matrix.validation import check_matrix
 from skrank.datasets import make_counts
 from skrank.selection._statistics import column_ranges
 from skrank.selection._statistics.levels import Entries, sorted_levels
 from skrank.selection._statistics.midranks import midranks
+from skrank.selection._statistics.rank_tests import rank_tests
+from skrank.selection._statistics.target import read_target
 
 
 def correlations(A, B):
@@ -204,3 +211,66 @@ def test_ranks_of_two_billion_rows_match_exact_integers():
     assert_array_equal([found.of_zero.item(), *found.of_levels], ranks)
     exact = sum(size * rank**2 for size, rank in zip(sizes, ranks, strict=True))
     assert exact > 2**63 and found.squares.item() == pytest.approx(exact, rel=1e-15)
+
+
+@pytest.mark.parametrize("kind", ["counts", "signed", "logs", "no zeros", "tallied"])
+@pytest.mark.parametrize("n_batches", [1, 3])
+def test_a_reference_gives_what_each_pair_of_classes_gives_alone(kind, n_batches, container):
+    rng = np.random.default_rng(5)
+    shape = (3000, 90) if kind == "tallied" else (300, 12)
+    y, batch = (
+        rng.choice(4, shape[0], p=[0.5, 0.1, 0.37, 0.03]),
+        rng.integers(n_batches, size=shape[0]),
+    )
+    X = awkward_values("signed" if kind == "signed" else "counts", rng, shape).astype(float)
+    if kind == "logs":
+        X = np.log1p(X / rng.integers(1, 30, (len(X), 1)))
+    if kind == "no zeros":
+        X += 1 + (y == 0)[:, None]
+    X[rng.random(shape) < 0.01] = np.nan
+
+    def run(rows, labels, **options):
+        target = read_target(labels, batch[rows], "classes", X[rows].shape)
+        return rank_tests(check_matrix(container(X[rows])), target, 1, False, **options)
+
+    together = run(slice(None), y, reference=1)
+    for label in (0, 2, 3):
+        rows = (y == label) | (y == 1)
+        for name, expected in vars(run(rows, y[rows] == 1).take([0])).items():
+            if expected is not None:
+                assert_allclose(
+                    getattr(together.take([label]), name), expected, 1e-9, 1e-12, err_msg=name
+                )
+
+
+@pytest.mark.parametrize("n_distinct", [3, 40, 10**6])
+def test_strips_hold_every_entry_however_many_tokens_there_are(n_distinct, monkeypatch):
+    rng = np.random.default_rng(6)
+    X = rng.integers(0, n_distinct, (400, 200)) / rng.integers(1, 9, (400, 1))
+    X[5], X[:, 7], X[rng.random(X.shape) < 0.01] = 0, 0, np.nan
+    y, batch = rng.integers(3, size=(2, 400))
+    monkeypatch.setattr(column_ranges, "_RANGE_ENTRIES", 20_000)
+    X = np.tile(X, (12, 1))  # Fills several strips.
+    by_rows, by_columns = (
+        RankCorrSelector()
+        .fit(each(X), np.tile(y, 12), np.tile(batch, 12))
+        .marker_table(all_features=True)
+        for each in (sparse.csr_array, sparse.csc_array)
+    )
+    assert by_rows.equals(by_columns)
+
+
+def test_counts_are_normalised_on_the_way_as_they_are_beforehand(counts, container):
+    X = check_matrix(container(counts.data.toarray()))
+    target = read_target(counts.target, None, "classes", X.shape)
+    totals = survey_values(X, 1).totals
+    found = rank_tests(X, target, 1, False, normalize=True if totals is None else totals)
+    expected = rank_tests(log_normalize(counts.data, dtype=np.float32), target, 1, False)
+    for first, second in zip(found.sums, expected.sums, strict=True):
+        assert_array_equal(first, second)
+
+
+def test_a_fit_keeps_sums_and_not_every_statistic(counts):
+    selector = RankCorrSelector(target_type="classes").fit(counts.data, np.arange(3000) % 300)
+    assert len(pickle.dumps(selector)) < 24 * selector.scores_.size
+    assert_allclose(selector.rank_tests_.correlation, selector.scores_, rtol=1e-14)
