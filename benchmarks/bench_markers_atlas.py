@@ -63,8 +63,8 @@ def run():
     table = pd.DataFrame(rows)
     yield Table(
         "Markers of 1.3 million cells",
-        f"A simulated, uncompressed h5ad file of counts, with {N_GENES:,} genes, {N_CLASSES} classes "
-        "and 1.3 billion non-zeros, read through the page cache; one run each. Memory is the peak of "
-        "the whole process, plus its workers'.",
+        f"A simulated, uncompressed h5ad file of counts, with {N_GENES:,} genes, {N_CLASSES} "
+        "classes and 1.3 billion non-zeros, read through the page cache; one run each. Memory is "
+        "the peak of the whole process, plus its workers'.",
         table.assign(**{"over raw counts": table["seconds"] / table["seconds"][0]}).round(2),
     )

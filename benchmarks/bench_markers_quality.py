@@ -18,7 +18,7 @@ N_DRAWS = 100
 
 
 def random_groups(adata, size, rng, design):
-    """Yield adjusted p-values, calibrated and normal, of N_DRAWS groups drawn without regard to X."""
+    """Yield adjusted p-values, calibrated and normal, of groups drawn without regard to X."""
     options, n_free = {}, adata.n_obs
     if design == "reference":
         options, n_free = {"reference": "-1"}, adata.n_obs // 2
@@ -63,8 +63,8 @@ def null_table():
     return Table(
         "Random groups with a false marker, in percent",
         f"{N_DRAWS} random groups of each number of cells, several to a shuffle where they fit; a "
-        "marker has an adjusted p-value under 0.05. The promise is at most 5, and chance alone gives "
-        'up to 10. "Normal" is `tie_correct=True`, here and in scanpy. With batches, a cell of one '
+        "marker has an adjusted p-value under 0.05. The promise is at most 5, which sampling "
+        'can raise to 10. "Normal" is scanpy\'s `tie_correct=True`. With batches, a cell of one '
         "condition is nine times as likely to be drawn.",
         pd.DataFrame(rows),
     )
@@ -96,7 +96,7 @@ def exact_table():
             rows.append(
                 {"feature": kind, "p-values": method, **dict(zip(names, figures, strict=True))}
             )
-    method = "800 features of 16 rows, with 2 to 8 in the class. Under 1 is too bold, and over 1 too cautious."
+    method = "800 features of 16 rows, 2 to 8 in the class. Under 1 is too bold; over 1, cautious."
     return Table("p-value over that of exact enumeration", method, pd.DataFrame(rows).round(3))
 
 

@@ -47,8 +47,8 @@ def everyday_table():
             figures = {"seconds": found.seconds, "× illico": peer / found.seconds}
             rows.append({"data": name, "input": call, **figures, "extra MB": round(found.extra_mb)})
     method = (
-        "`tl.rank_genes_groups` with its defaults, on one thread, warm, best of up to five. × is the "
-        "time of illico's faster back end on the CSR logs, without batches, over ours. illico "
+        "`tl.rank_genes_groups` with its defaults, on one thread, warm, best of up to five. × is "
+        "the time of illico's faster back end on the CSR logs, without batches, over ours. illico "
         "neither calibrates, adjusts nor orders its p-values."
     )
     return Table("The default call", method, pd.DataFrame(rows).round(3))
@@ -74,8 +74,8 @@ def many_groups_table():
     yield Table(
         "Against a reference",
         f"CSR logs of 60,000 × 8,000, with {logs.nnz / 1e6:.0f} million non-zeros and at least a "
-        "twentieth of the cells in the reference. One thread, and the peers' default back ends. pdex "
-        "is not run with 2,000 groups, for the time it takes.",
+        "twentieth of the cells in the reference. One thread, and the peers' default back ends. "
+        "pdex is not run with 2,000 groups, for the time it takes.",
         pd.DataFrame(rows).round(2),
     )
     peer, rows = illico_seconds(logs, counts.target, is_log=True), []

@@ -20,7 +20,8 @@ cells = sc.datasets.pbmc68k_reduced().raw.to_adata()  # Log-normalised values.
 # ---------------
 # The result goes where scanpy's own would, so its tables and plots read it.
 skrank.tl.rank_genes_groups(cells, "bulk_labels")
-print(sc.get.rank_genes_groups_df(cells, "CD19+ B").head())
+print(cells.uns["rank_genes_groups"]["scale"])
+print(skrank.tl.marker_table(cells, "CD19+ B", n_genes=5).to_string(index=False))
 
 # %%
 # The same as an estimator

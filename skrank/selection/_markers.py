@@ -109,7 +109,7 @@ class MarkerSelector(OrderedSelector):
         parts = []
         for run in class_runs(*self.scores_.shape):
             tests = self._tests.take(run)
-            found = (*p_values(tests.scores(tie_correct)), tests.auc)
+            found = [*p_values(tests.scores(tie_correct)), tests.auc]
             found += tests.log2_fold_changes(log_base), tests.share, tests.share_rest
             parts.append([np.take_along_axis(each, columns[run], axis=1).ravel() for each in found])
         table = pd.DataFrame(

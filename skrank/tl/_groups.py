@@ -19,25 +19,25 @@ class Groups:
     column: str
     names: list[str]
     codes: np.ndarray
-    is_text: bool
+    is_plottable: bool
     batches: np.ndarray | None
     batch_names: list[str] | None
 
     @classmethod
     def read(cls, adata: Any, groupby: str, batch_key: Any) -> Self:
         source = f"adata.obs[{groupby!r}]"
-        labels, codes = encode_labels(
-            obs_column(adata, groupby, "groupby"), source, order="declared"
-        )
+        column = obs_column(adata, groupby, "groupby")
+        labels, codes = encode_labels(column, source, order="declared")
         if len(labels) < 2:
             raise ValueError(f"{source} holds only one class; two or more are needed.")
         names = [str(label) for label in pd.Index(labels)]
         if "" in names or len(set(names)) < len(names):
             raise ValueError(f"{source} has groups whose names are empty or alike. Rename them.")
-        is_text = all(isinstance(label, str) for label in labels)
+        is_plottable = all(isinstance(label, str) for label in labels)
+        is_plottable &= len(getattr(column.dtype, "categories", labels)) == len(labels)
         batch = batch_labels(adata, batch_key)
         batches = (None, None) if batch is None else (batch.codes, batch.categories.tolist())
-        return cls(groupby, names, codes, is_text, *batches)
+        return cls(groupby, names, codes, is_plottable, *batches)
 
     def target(self, n_genes: int) -> Target:
         batches = np.zeros_like(self.codes) if self.batches is None else self.batches
@@ -76,8 +76,8 @@ class Groups:
         return chosen, control
 
     def store(self, adata: Any, key: str) -> str:
-        """Return a column that scanpy can plot the groups by, adding one if theirs is not text."""
-        if self.is_text:
+        """Return a column that scanpy can plot by, of text with no unused category, or add one."""
+        if self.is_plottable:
             return self.column
         as_text = pd.Categorical.from_codes(self.codes, pd.Index(self.names, dtype=object))
         adata.obs[f"{key}_{self.column}"] = as_text

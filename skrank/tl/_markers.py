@@ -66,8 +66,8 @@ def rank_genes_groups(
         Its matrices are left as they are.
     groupby : str
         The column of ``adata.obs`` that holds the groups. scanpy's plots need groups named by
-        text, so numbers or booleans are also stored as text, in a new column that is named
-        ``f"{key_added}_{groupby}"``.
+        text and no unused category, so any other column is copied in that form, to
+        ``obs[f"{key_added}_{groupby}"]``.
     groups : "all" or list, default="all"
         The groups to report.
     reference : default="rest"

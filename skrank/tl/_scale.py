@@ -1,5 +1,6 @@
 """The scale of an AnnData's matrix, and what each tool does about it."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,7 +48,7 @@ def read_values(
         )
     if not (_needs_normalizing(found, survey) if normalize == "auto" else normalize):
         return Values(False, found.log_base, _record(found, False))
-    return Values(True if survey.totals is None else survey.totals, np.e, _record(found, True))
+    return Values(True if survey.totals is None else survey.totals, math.e, _record(found, True))
 
 
 def check_unlogged(
@@ -82,7 +83,7 @@ def _noted_base(adata: Any, is_x: bool) -> float | None:
     """scanpy's note speaks of X. It says nothing of a layer, or of when `.raw` was set."""
     if not is_x or "log1p" not in adata.uns:
         return None
-    return float(adata.uns["log1p"].get("base") or np.e)
+    return float(adata.uns["log1p"].get("base") or math.e)
 
 
 def _ask(adata: Any) -> Scale:
@@ -93,7 +94,8 @@ def _ask(adata: Any) -> Scale:
 
 
 def _elsewhere(adata: Any) -> str:
-    return f"layer (one of {[name for name in adata.layers if name is not None]}) or use_raw=True"
+    layers = [name for name in adata.layers if name is not None]
+    return f"layer (one of {layers}) or use_raw=True" if layers else "layer or use_raw=True"
 
 
 def _record(scale: Scale, normalized: bool) -> dict[str, Any]:

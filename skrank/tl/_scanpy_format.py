@@ -45,7 +45,7 @@ class ScanpyResult:
         self, groups: list[str], genes: pd.Index, batches: list[str] | None, layout: Layout
     ) -> None:
         self.groups, self.genes, self.layout = groups, np.asarray(genes, dtype=object), layout
-        self.batches = np.array([*(batches or ()), ""], dtype=object)  # The last serves -1.
+        self.batches = np.array([*(batches or ()), "none"], dtype=object)  # The last serves -1.
         shape = min(layout.n_genes or len(genes), len(genes)), len(groups)
         self.fields = _FIELDS if batches is None else _FIELDS | _BATCH_FIELDS
         self.tables = {  # Names are held as positions until the end.

@@ -122,6 +122,14 @@ def test_the_weakest_batch_is_the_weakest_of_separate_runs(adata, reference):
         assert row["weakest_auc"] == apart[row["weakest_batch"]]["auc"][gene]
 
 
+@pytest.mark.filterwarnings("ignore:.*(zarr|Zarr|autosharding)")
+def test_groups_with_no_batch_large_enough_have_no_weakest_and_can_be_saved(adata, tmp_path):
+    tl.rank_genes_groups(adata, "kind", batch_key="batch", min_batch_cells=400, n_genes=3)
+    adata.write_zarr(tmp_path / "cells.zarr")
+    found = tl.marker_table(anndata.read_zarr(tmp_path / "cells.zarr"))
+    assert (found["weakest_batch"] == "none").all() and found["weakest_score"].isna().all()
+
+
 def test_conserved_markers_come_before_those_of_one_batch():
     rng = np.random.default_rng(0)
     kind, batch = rng.integers(2, size=(2, 600))
@@ -136,9 +144,16 @@ def test_conserved_markers_come_before_those_of_one_batch():
 
 
 @pytest.mark.parametrize(
-    "labels", [COUNTS.target, COUNTS.target == 1, pd.Categorical(COUNTS.target)], ids=type
+    "labels",
+    [
+        COUNTS.target,
+        COUNTS.target == 1,
+        pd.Categorical(COUNTS.target),
+        pd.Categorical.from_codes(COUNTS.target, list("abcd")),
+    ],
+    ids=type,
 )
-def test_scanpy_plots_groups_that_are_not_text(adata, labels):
+def test_scanpy_plots_groups_that_are_not_text_or_not_all_used(adata, labels):
     adata = logged(adata)
     adata.obs["cluster"], adata.obsm["X_pca"] = labels, adata.X[:, :60].toarray()
     before = adata.obs["cluster"].copy()

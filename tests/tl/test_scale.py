@@ -46,6 +46,7 @@ CASES = {
     "logs to 10": (np.log10(1 + PER_TOTAL), "log", 10, False),
     "logs of plain counts": (np.log1p(COUNTS), "log", np.e, False),
     "rounded logs": (np.log1p(PER_TOTAL).round(3), "log", np.e, False),
+    "logs to two decimals": (np.log1p(PER_TOTAL).round(2), "log", np.e, False),
     "logs and a stray": (with_stray(np.log1p(PER_TOTAL), 31), "log", np.e, False),
     "logs of fractional counts": (AMBIENT_LOGS, "log", np.e, False),
 }
@@ -66,9 +67,18 @@ def test_the_values_show_their_scale_whatever_an_old_note_says(case, container):
         np.log1p(PER_TOTAL) / np.log(5),
         np.r_[COUNTS[:150], np.log1p(PER_TOTAL[150:])],
         np.random.default_rng(0).normal(25, 3, COUNTS.shape),
+        np.random.default_rng(0).permuted(np.tile(12 * NOISE[0], (300, 1)), axis=1),
         np.random.default_rng(0).gamma(2, size=COUNTS.shape).round(1),
     ],
-    ids=["fractional counts", "stray", "base 5", "joined", "log intensities", "rounded"],
+    ids=[
+        "fractional counts",
+        "stray",
+        "base 5",
+        "joined",
+        "log intensities",
+        "quantiles",
+        "rounded",
+    ],
 )
 @pytest.mark.parametrize("normalize", ["auto", False])
 def test_values_that_show_no_scale_are_asked_about(X, normalize):

@@ -4,6 +4,7 @@ A scale is taken only from evidence. The best is that a row of counts holds whol
 step, however it was divided by its depth: undoing the right logarithm brings those multiples back.
 """
 
+import math
 from collections import Counter
 from typing import NamedTuple
 
@@ -69,7 +70,7 @@ def read_scale(
     found = None if survey.n_negative else _find_scale(survey, noted_base, n_columns)
     if scale == "auto":
         return found
-    return Scale("log", (found and found.log_base) or noted_base or np.e, "given")
+    return Scale("log", (found and found.log_base) or noted_base or math.e, "given")
 
 
 def has_equal_totals(survey: Survey, log_base: float | None = None) -> bool:
@@ -77,14 +78,16 @@ def has_equal_totals(survey: Survey, log_base: float | None = None) -> bool:
     totals = _totals([row for row in survey.sample if len(row) > 1], log_base)
     if len(totals) < 3:
         return False
+    # Rounding a logarithm moves a total much more, and sums of logarithms can be close by chance.
+    tolerance = 1e-4 if log_base is None else 1e-2
     with np.errstate(invalid="ignore"):
-        return bool(np.mean(np.abs(totals / np.median(totals) - 1) < 2e-3) >= 0.95)
+        return bool(np.mean(np.abs(totals / np.median(totals) - 1) < tolerance) >= 0.95)
 
 
 def _find_scale(survey: Survey, noted_base: float | None, n_columns: int) -> Scale | None:
     if not survey.n_fractional:
         return Scale("counts", None, "whole numbers")
-    bases = list(dict.fromkeys([None, np.e, 2.0, 10.0, noted_base]))
+    bases = list(dict.fromkeys([None, math.e, 2.0, 10.0, noted_base]))
     errors, steps, n_checks = _fit_multiples(survey.sample, bases)
     best = errors.argmin(axis=0)
     fits = errors.min(axis=0, initial=np.inf) < _TOLERANCE
@@ -103,9 +106,10 @@ def _find_scale(survey: Survey, noted_base: float | None, n_columns: int) -> Sca
         if np.mean(np.abs(own / np.median(own) - 1) < 1e-3) < 0.5:  # One step is mere rounding.
             return Scale("linear", None, "multiples of a step in each row")
 
-    equal = [base for base in bases if has_equal_totals(survey, base)]
-    if equal:
-        base = min(equal, key=lambda base: _spread(survey, base))
+    spreads = np.array([_spread(survey, base) for base in bases])
+    base, (least, second) = bases[spreads.argmin()], np.sort(spreads)[:2]
+    # Rows that hold the same values, as after quantile normalising, have equal totals on any scale.
+    if has_equal_totals(survey, base) and second > 2 * least + 1e-6:
         return Scale("linear" if base is None else "log", base, "equal row totals")
     if _is_too_large_for_logarithms(survey):
         return Scale("counts", None, "too large for logarithms")

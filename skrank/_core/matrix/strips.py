@@ -56,9 +56,8 @@ def turn_block(block: Block) -> Iterator[Strip]:
             return
         span = slice(block.indptr[first], block.indptr[stop])
         values = tokens[:n_tokens].view(block.data.dtype).copy()
-        yield Strip(
-            starts, *_turn(block.indices[span], starts, ids[span]), values, rows[:n_tokens].copy()
-        )
+        (turned,) = _turn(block.indices[span], starts, ids[span])
+        yield Strip(starts, turned, values, rows[:n_tokens].copy())
         first = stop
 
 
@@ -114,7 +113,7 @@ def _find_tokens(
             slot = np.uint64(value) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - _CACHE_BITS)
             token = np.int64(cache[slot])
             if token < n_earlier or tokens[np.uint64(token)] != value:
-                token = cache[slot] = n_tokens
+                token = cache[slot] = np.int64(n_tokens)
                 tokens[token], rows[token] = value, row
                 n_tokens += 1
             ids[entry] = token

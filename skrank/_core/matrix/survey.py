@@ -38,7 +38,8 @@ def survey_values(X: Any, n_jobs: int | None, verbose: bool = False) -> Survey:
         (kinds, sample), totals = blocks.sum(_survey_rows, chosen), None
     if kinds[-1]:
         raise ValueError("Input X contains infinity. Replace it with a number or with NaN.")
-    return Survey(*kinds[:-1].tolist(), [row[row > 0].astype(np.float64) for row in sample], totals)
+    positive = [row[row > 0].astype(np.float64) for row in sample]
+    return Survey._make([*kinds[:-1].tolist(), positive, totals])
 
 
 def _survey_rows(block: Block, chosen: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:

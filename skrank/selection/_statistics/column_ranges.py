@@ -151,7 +151,7 @@ def _summarize_rows(
 ) -> Iterator[Summaries]:
     turned = blocks.sum(_turn, owners, normalize=normalize, folder=folder)
     strips, starts = turned.strips, np.concatenate([[0], np.cumsum(turned.lengths)])
-    dtype = np.float32 if normalize else kernel_dtype(blocks.matrix.dtype)
+    dtype: Any = np.float32 if normalize else kernel_dtype(blocks.matrix.dtype)
     dictionary = _dictionary(turned, summarizer.n_batches)
     if dictionary is not None:
         parts = [strips[run] for run in equal_runs(len(strips), _STRIPS_PER_TASK)]

@@ -88,10 +88,10 @@ def _correlate(
 
         of_x[:] = 0
         for entry in range(np.uint64(starts[column]), np.uint64(starts[column + 1])):
-            rank, group = ranks[levels[entry]], np.uint64(owners[entry])
+            rank, owner = ranks[levels[entry]], np.uint64(owners[entry])
             if rank == rank:
-                batch = batches[group]
-                of_x[batch, 0] += (rank - zero_ranks[column, batch]) * y_ranks[group]
+                batch = batches[owner]
+                of_x[batch, 0] += (rank - zero_ranks[column, batch]) * y_ranks[owner]
         for batch in range(n_batches):
             n_zeros = of_y[batch, 0]
             for level in range(segments[batch], segments[batch + 1]):

@@ -132,12 +132,12 @@ def _count_off(
         for line in used[:n_used]:
             for word in range(np.uint64(8 * line), np.uint64(8 * line + 8)):
                 before[word] = n_levels
-                n_levels += np.int64(_count_bits(bitmap[word]))
+                n_levels += int(np.int32(_count_bits(bitmap[word])))
         for entry in range(start, stop):
             code = np.uint64(codes[entry])
-            word = code >> np.uint64(6)
-            lower = bitmap[word] & ((one << (code & np.uint64(63))) - one)
-            level = before[word] + _count_bits(lower)
+            own = code >> np.uint64(6)
+            lower = bitmap[own] & ((one << (code & np.uint64(63))) - one)
+            level = before[own] + _count_bits(lower)
             levels[entry], level_codes[level] = level, code
         for line in used[:n_used]:
             is_used[line] = False

@@ -215,7 +215,7 @@ def _find_modes(
     """
     groups = state[batch * n_classes : (batch + 1) * n_classes]
     groups[:, _HERE] = 0
-    last, under, n_negative, has_passed = -1, 0.0, 0.0, most == 0
+    last, under, n_negative, has_passed = np.int64(-1), 0.0, 0.0, most == 0
     for entry in entries:
         level, own = np.int64(levels[entry]), state[np.uint64(owners[entry])]
         if values[level] == 0:
