@@ -59,8 +59,8 @@ def test_results_match_scanpy(adata, base, options):
     adata = logged(adata, base)
     adata.var["even"] = np.arange(200) % 2 == 0
     adata = adata[:, adata.X.getnnz(axis=0) > 20].copy()  # scanpy divides by zero for the rest.
-    options = {"method": "wilcoxon", "tie_correct": True, "pts": True, "use_raw": None, **options}
-    tl.rank_genes_groups(adata, "kind", **options)
+    options = {"method": "wilcoxon", "tie_correct": True, "pts": True, **options}
+    tl.rank_genes_groups(adata, "kind", use_raw=None, **options)
     sc.tl.rank_genes_groups(adata, "kind", key_added="theirs", **options)
     ours, theirs = table(adata), table(adata, key="theirs")
     assert ours.index.tolist() == theirs.index.tolist()

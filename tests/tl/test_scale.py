@@ -107,6 +107,8 @@ def test_every_base_gives_the_same_fold_changes():
 def test_groups_that_differ_only_in_depth_have_no_markers():
     rng = np.random.default_rng(0)
     X = rng.gamma(20, 0.1, (300, 50)) * (1 + 2 * DATA.target[:, None])
+    with pytest.raises(ValueError, match="do not show one scale"):
+        scale_of(cells(X, log1p={"base": None}))
     for options in ({"scale": "counts"}, {"normalize": True}):
         tl.rank_genes_groups(adata := cells(X), "kind", **options)
         assert X.max() < 30 and (tl.marker_table(adata, 0)["p_value"] < 0.05).sum() <= 7

@@ -14,7 +14,6 @@ from skrank._core.checks import check_choice, check_number
 from skrank._core.matrix.survey import Survey
 
 SCALES = ("auto", "counts", "linear", "log")
-MIN_GENES = 200  # Fewer columns are more likely a table or a panel than a transcriptome.
 ASK = (
     'Pass scale="counts" for counts, even fractional ones; scale="log", with log_base, for '
     'log(1 + x); or scale="linear" for values to be taken as they are.'
@@ -114,7 +113,7 @@ def _find_scale(survey: Survey, noted_base: float | None, n_columns: int) -> Sca
     if _is_too_large_for_logarithms(survey):
         return Scale("counts", None, "too large for logarithms")
     # A note outlives the matrix that it described. Counts, if exponentiated, have wild totals.
-    if noted_base and (n_columns < MIN_GENES or _spread(survey, noted_base) < 1):
+    if noted_base and _spread(survey, noted_base) < 1 + 10 / n_columns**0.5:
         return Scale("log", noted_base, "noted")
     return None
 

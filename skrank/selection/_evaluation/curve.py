@@ -13,7 +13,7 @@ from sklearn.utils import check_random_state
 
 from skrank._core.checks import check_choice, check_count, check_row_order, check_vector, unmasked
 from skrank._core.matrix.lazy import is_lazy
-from skrank._core.matrix.scale import ASK, MIN_GENES, Scale, check_counts, check_scale, read_scale
+from skrank._core.matrix.scale import ASK, Scale, check_counts, check_scale, read_scale
 from skrank._core.matrix.survey import survey_values
 from skrank._core.matrix.validation import check_matrix
 from skrank._core.progress import progress
@@ -22,6 +22,8 @@ from skrank._core.table.containers import take_rows
 from skrank._core.table.names import resolve_columns
 from skrank.selection._evaluation.evaluators import EVALUATORS, Fold, evaluate, recovery
 from skrank.selection._statistics.target import read_target
+
+_MIN_GENES = 200  # Fewer columns are more likely a table than a count matrix.
 
 
 def marker_curve(
@@ -164,7 +166,7 @@ def _read_scale(X: Any, scale: str, normalize: bool | str, n_jobs: int | None) -
     if normalize != "auto":
         return found or Scale("counts" if normalize else "linear", None, "given")
     is_filled = np.mean([len(row) for row in survey.sample]) > 0.9 * X.shape[1]
-    if X.shape[1] < MIN_GENES or survey.n_negative or (survey.n_fractional and is_filled):
+    if X.shape[1] < _MIN_GENES or survey.n_negative or (survey.n_fractional and is_filled):
         return Scale("linear", None, "a table")
     if found is None:
         raise ValueError(f"X is sparse and fractional, and nothing shows its scale. {ASK}")

@@ -72,9 +72,9 @@ def sorted_levels(entries: Entries, batch_of: np.ndarray, n_batches: int) -> Lev
         order = np.lexsort((keys, segments))
         sorted_keys = keys[order]
 
-    levels, examples = np.empty(len(values), np.uint32), keys
-    _number(order, sorted_keys, bounds, levels, examples)
-    distinct = values.take(examples[: bounds[-1]]).astype(np.float64, copy=False)
+    levels, is_float = np.empty(len(values), np.uint32), values.dtype.kind == "f"
+    _number(order, sorted_keys, is_float, bounds, levels, keys)
+    distinct = keys[: bounds[-1]].view(values.dtype).astype(np.float64, copy=False)
     return Levels(levels, *entries[1:], distinct, bounds)
 
 
@@ -254,11 +254,12 @@ def _unpack(
 def _number(
     order: np.ndarray,
     sorted_keys: np.ndarray,
+    is_float: bool,
     bounds: np.ndarray,
     levels: np.ndarray,
-    examples: np.ndarray,
+    bits: np.ndarray,
 ) -> None:
-    """Write each entry's level and an entry of each level; make `bounds` count levels."""
+    """Write each entry's level and the bits of each level's value; make `bounds` count levels."""
     n_levels, start = 0, np.uint64(0)
     for segment in range(1, len(bounds)):
         stop = np.uint64(bounds[segment])
@@ -266,5 +267,6 @@ def _number(
         for entry in range(start, stop):
             n_levels += sorted_keys[entry] != last
             last, place = sorted_keys[entry], np.uint64(order[entry])
-            levels[place], examples[np.uint64(n_levels - 1)] = n_levels - 1, place
+            levels[place] = n_levels - 1
+            bits[np.uint64(n_levels - 1)] = -last | ~_MISSING if is_float and last < 0 else last
         start, bounds[segment] = stop, n_levels

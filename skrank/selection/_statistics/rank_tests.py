@@ -29,6 +29,7 @@ from skrank.selection._statistics.target import Target
 
 CORRECTIONS = ("benjamini-hochberg", "bonferroni")
 _TESTS_AT_ONCE = 2**17
+_MAX_WAITING_SUMS = 2**21
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,9 @@ class PendingTests:
 
     @property
     def correlation(self) -> np.ndarray:
-        """That of `take()`, at a fraction of its cost, for one batch and no reference."""
+        """That of `take()` without a reference, at a fraction of its cost."""
+        if len(self.sizes) > 1:
+            return _effects(self._cut(slice(None), slice(None)))[0].T.copy()
         sums, sizes = self.sums, frozen(self.sizes[0])
         correlations = np.empty((len(sums.ranks), len(sizes)))
         for run in equal_runs(len(correlations), _TESTS_AT_ONCE // 4 // len(sizes)):
@@ -99,8 +102,7 @@ class PendingTests:
     ) -> RankTests:
         """With `min_rows`, find the weakest of the batches that have so many on each side."""
         arguments = self._cut(classes, features)
-        effects = np.empty((8, len(arguments[0]), arguments[0].shape[2]))
-        _combine(*arguments, effects)
+        effects = _effects(arguments)
         tails = np.empty((4 if min_rows else 1, *effects.shape[1:]))
         scratch = np.empty(NULL_SIZE), np.empty(NULL_SIZE)
         _calibrate(*arguments, min_rows or 0, LOG_FACTORIALS, *scratch, tails)
@@ -159,6 +161,7 @@ def rank_tests(
     `PendingTests.take`. `undone_base` is `rank_sums`' `log_base`.
     """
     n_batches = len(target.batch_sizes)
+    waits = not target.is_continuous and not min_rows and _can_wait(target.group_sizes, X.shape[1])
     if target.is_continuous:
         groups, owners, sizes = np.unique(target.groups, return_inverse=True, return_counts=True)
         of_y = TargetGroups(sizes, groups // len(target.levels))
@@ -166,7 +169,12 @@ def rank_tests(
     else:
         owners, sizes = target.groups, target.group_sizes
         test = partial(
-            _test_run, sizes=sizes, reference=reference, min_rows=min_rows, log_base=undone_base
+            _test_run,
+            waits=waits,
+            sizes=sizes,
+            reference=reference,
+            min_rows=min_rows,
+            log_base=undone_base,
         )
         summarizer = Summarizer(
             test, np.arange(sizes.size) // sizes.shape[1], n_batches, sizes.size
@@ -181,25 +189,27 @@ def rank_tests(
             total[first : first + len(part)] = part
 
     summarize_columns(X, owners, summarizer, keep, normalize, may_be_counts, n_jobs, verbose)
-    if _can_wait(n_batches, min_rows) and not target.is_continuous:
+    if waits:
         return PendingTests(RankSums(*whole), sizes, reference is not None)
     return RankTests(*(each.T for each in whole))
 
 
-def _can_wait(n_batches: int, min_rows: int | None) -> bool:
-    """Sums for each of many batches would take more memory than the tests."""
-    return n_batches == 1 and min_rows is None
+def _can_wait(sizes: np.ndarray, n_features: int) -> bool:
+    """Sums by batch are not kept if they are large, or if one of them would give a row away."""
+    is_small = sizes.size * n_features <= _MAX_WAITING_SUMS
+    return len(sizes) == 1 or (is_small and bool(sizes[sizes > 0].min() >= 5))
 
 
 def _test_run(
     levels: Levels,
+    waits: bool,
     sizes: np.ndarray,
     reference: int | None,
     min_rows: int | None,
     log_base: float | None,
 ) -> Any:
     sums = rank_sums(levels, sizes, reference, log_base)
-    if _can_wait(len(sizes), min_rows):
+    if waits:
         return sums
     tests = PendingTests(sums, sizes, reference is not None).take(min_rows=min_rows)
     return [each.T for each in vars(tests).values() if each is not None]
@@ -208,6 +218,12 @@ def _test_run(
 def _correlate(levels: Levels, groups: TargetGroups) -> list[np.ndarray]:
     correlation, z, untied, calibrated = correlate(levels, groups).T[..., None]
     return [correlation, z, *[np.full(z.shape, np.nan)] * 5, untied, calibrated]
+
+
+def _effects(arguments: tuple[Any, ...]) -> np.ndarray:
+    effects = np.empty((8, len(arguments[0]), arguments[0].shape[2]))
+    _combine(*arguments, effects)
+    return effects
 
 
 @kernel(_nrt=False)
