@@ -22,7 +22,7 @@ def random_groups(adata, size, rng, design):
     options, n_free = {}, adata.n_obs
     if design == "reference":
         options, n_free = {"reference": "-1"}, adata.n_obs // 2
-    n_groups = min(max(n_free // size - 1, 1), N_DRAWS)
+    n_groups = min((n_free - 1) // size, N_DRAWS)
     for first in range(0, N_DRAWS, n_groups):
         order = rng.permutation(adata.n_obs)
         if design == "batches":  # Nine in ten of a group's cells come from one condition.

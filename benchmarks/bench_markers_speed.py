@@ -17,7 +17,9 @@ from skrank.datasets import make_counts
 
 def ours(adata, **options):
     call = partial(tl.rank_genes_groups, groupby="class", n_jobs=1, **options)
-    call(annotate(adata.X[:300], np.arange(300) % 2))
+    corner = annotate(adata.X[:300], np.arange(300) % 2)
+    corner.obs["batch"] = np.arange(300) % 3
+    call(corner, groups="all")
     return measure(partial(call, adata), repeats=5, budget=4)
 
 
@@ -60,22 +62,24 @@ def many_groups_table():
     for n_groups in (20, 300, 2000):
         y = np.where(np.arange(60_000) % 20 == 0, 0, counts.target % n_groups)
         adata, corner = annotate(logs, y), annotate(logs[:300, :50], np.arange(300) % 2)
-        peers = {
-            "illico": partial(illico.asymptotic_wilcoxon, is_log1p=True, group_keys="class"),
-            "pdex": partial(pdex.pdex, groupby="class", threads=1, is_log1p=True),
-        }
         seconds = ours(adata, reference="0").seconds
         row = {"groups": n_groups, "seconds": seconds}
         row["over our time against the rest"] = seconds / ours(adata).seconds
-        for name, peer in list(peers.items())[: 1 if n_groups > 300 else 2]:
-            peer(corner, reference="0")
-            row[f"× {name}"] = measure(partial(peer, adata, reference="0"), 1).seconds / seconds
+        peer = partial(illico.asymptotic_wilcoxon, is_log1p=True, group_keys="class", reference="0")
+        peer(corner)
+        row["× illico"] = measure(partial(peer, adata), 1).seconds / seconds
+        if n_groups <= 300:
+            peer = partial(pdex.pdex, groupby="class", threads=1, is_log1p=True, reference="0")
+            peer(corner)
+            narrow = annotate(logs[:, :400], y)
+            seconds = ours(narrow, reference="0").seconds
+            row["× pdex, on 400 genes"] = measure(partial(peer, narrow), 1).seconds / seconds
         rows.append(row)
     yield Table(
         "Against a reference",
         f"CSR logs of 60,000 × 8,000, with {logs.nnz / 1e6:.0f} million non-zeros and at least a "
         "twentieth of the cells in the reference. One thread, and the peers' default back ends. "
-        "pdex is not run with 2,000 groups, for the time it takes.",
+        "pdex takes minutes on all the genes, so both it and we get the first 400 for that column.",
         pd.DataFrame(rows).round(2),
     )
     peer, rows = illico_seconds(logs, counts.target, is_log=True), []
