@@ -31,6 +31,7 @@ LOG_FACTORIALS = frozen(gammaln(np.arange(1, 2**17 + 1)))
 _BINOMIAL_ROWS = 1e9  # A draw from so many is one with replacement.
 _NEGLIGIBLE = 2e-4
 
+Floats = tuple[float, ...]
 _inlined = kernel(_nrt=False, forceinline=True)
 
 
@@ -143,16 +144,34 @@ def signed_log_tail(null: np.ndarray, rank_sum: float, log_factorials: np.ndarra
     start = min(max(np.floor(start + 0.5), least), most)
     log_start, stride, held = 0.0, 1, start - shift
     if most > least:
-        log_start = _log_choose(marked, held, log_factorials) - _log_choose(
-            rows, drawn, log_factorials
-        )
+        log_start = _log_choose(marked, held, log_factorials)
+        log_start -= _log_choose(rows, drawn, log_factorials)
         log_start += _log_choose(rows - marked, drawn - held, log_factorials)
     if variance > 4 and spread > 0:  # The terms are smooth in k, so a few stand for all.
         curvature = 1 / (held + 1) + 1 / (drawn - held + 1) + 1 / (marked - held + 1)
         curvature += 1 / (others + held + 1) + step**2 / (spread * start * (n_off - start) + 1e-300)
         stride = max(1, int(1.6 / math.sqrt(curvature)))
 
-    # Walk away from the start, both ways. The sum is total · exp(scale), so nothing underflows.
+    line, shape = (
+        (wanted, mean, step, low_bend, high_bend),
+        (n_off, spread, skew, tie_skew, jump_skew),
+    )
+    table = shift, least, most, drawn, marked, others
+    log_tail = log_start + _log_sum(start, stride, line, shape, table, between == 0)
+    return -sign * log_tail if log_tail < -math.log(2) else 0.0
+
+
+@_inlined
+def _log_sum(
+    start: float, stride: int, line: Floats, shape: Floats, table: Floats, is_steady: bool
+) -> float:
+    """Return the logarithm of the tail, over the chance of `start`, by walking away from it.
+
+    The sum is held as total · exp(scale), so nothing underflows. If `is_steady`, a number that is
+    certain to give the rank sum is followed by others that are.
+    """
+    wanted, mean, step, low_bend, high_bend = line
+    shift, least, most, drawn, marked, others = table
     total, scale = 0.0, -np.inf
     forward = 1.0 if step >= 0 else -1.0
     for direction in (forward, -forward):
@@ -163,7 +182,7 @@ def signed_log_tail(null: np.ndarray, rank_sum: float, log_factorials: np.ndarra
                 if not is_certain:
                     away = number - mean
                     excess = wanted - away * (step + away * (high_bend if away > 0 else low_bend))
-                    deviate = _deviate(excess, number, n_off, spread, skew, tie_skew, jump_skew)
+                    deviate = _deviate(excess, number, shape)
                     exponent = offset - max(deviate, 0.0) ** 2 / 2
                     factor = 0.0
                     if exponent > scale:
@@ -172,15 +191,15 @@ def signed_log_tail(null: np.ndarray, rank_sum: float, log_factorials: np.ndarra
                         factor = _scaled_tail(deviate)
                     elif deviate < np.inf:
                         factor = _scaled_tail(deviate) * math.exp(exponent - scale)
-                    is_certain = deviate < -4 and direction == forward and between == 0
+                    is_certain = deviate < -4 and direction == forward and is_steady
                 term = chance * factor
                 total += term
                 if total > 0 and term <= _NEGLIGIBLE * total and (term <= last or last == 0):
                     break
                 last = term
                 if is_certain and stride == 1 and term > 0 and direction * (number - mean) > -1:
-                    table = number - shift, drawn, marked, others
-                    total += term * _chances_beyond(*table, direction, _NEGLIGIBLE * total / term)
+                    here = number - shift, drawn, marked, others
+                    total += term * _chances_beyond(*here, direction, _NEGLIGIBLE * total / term)
                     break
             if not least <= number + direction * stride <= most:
                 break
@@ -192,10 +211,8 @@ def signed_log_tail(null: np.ndarray, rank_sum: float, log_factorials: np.ndarra
                 if not 1e-100 < chance < 1e100:
                     offset += math.log(chance)
                     chance, is_certain = 1.0, False
-    if total == 0:  # Only rounding can put the rank sum out of reach.
-        return -sign * log_start
-    log_tail = log_start + scale + math.log(total * stride)
-    return -sign * log_tail if log_tail < -math.log(2) else 0.0
+    # Only rounding can put the rank sum out of every number's reach.
+    return scale + math.log(total * stride) if total > 0 else 0.0
 
 
 @_inlined
@@ -203,9 +220,8 @@ def lowest_log_tail(
     n_rows: float, n_inside: float, n_tied: float, log_factorials: np.ndarray
 ) -> float:
     """Return `signed_log_tail` for a class whose rows are all among the `n_tied` lowest."""
-    log_tail = _log_choose(n_tied, n_inside, log_factorials) - _log_choose(
-        n_rows, n_inside, log_factorials
-    )
+    log_tail = _log_choose(n_tied, n_inside, log_factorials)
+    log_tail -= _log_choose(n_rows, n_inside, log_factorials)
     return log_tail if log_tail < -math.log(2) else 0.0
 
 
@@ -242,16 +258,9 @@ def skewed_deviate(z: float, skew: float) -> float:
 
 
 @_inlined
-def _deviate(
-    excess: float,
-    number: float,
-    n_off: float,
-    spread: float,
-    skew: float,
-    tie_skew: float,
-    jump_skew: float,
-) -> float:
+def _deviate(excess: float, number: float, shape: Floats) -> float:
     """Return the deviate of a sum of `number` rows off the mode, `excess` over its mean."""
+    n_off, spread, skew, tie_skew, jump_skew = shape
     pairs = number * (n_off - number)
     if spread * pairs <= 0:
         return np.inf if excess > 0 else -np.inf
