@@ -13,7 +13,7 @@ from scipy import sparse, stats
 from sklearn.feature_selection import f_classif
 
 from benchmarks.harness import Table, measure
-from skrank import LogNormalizer, PanelSelector, RankCorrSelector, SPASelector, tl
+from skrank import LogNormalizer, PanelSelector, RankCorrSelector, SPASelector
 from skrank.datasets import make_counts
 
 
@@ -67,11 +67,6 @@ def large_tables():
         ("SPA, normalize=True", fit(SPASelector, normalize=True), "CSR int32"),
         ("Panel of 100", fit(PanelSelector, n_features_to_select=100), "CSR int32"),
         ("Panel of 100", fit(PanelSelector, n_features_to_select=100), "CSR logs"),
-        (
-            "tl.rank_genes_groups",
-            lambda X, y: tl.rank_genes_groups(annotate(X, y), "class", n_jobs=1),
-            "CSR logs",
-        ),
     ]
     rows = []
     for method, call, name in cases:
