@@ -1,6 +1,7 @@
 from . import datasets as datasets
 from . import decomposition as decomposition
 from . import fairness as fairness
+from . import interaction as interaction
 from . import preprocessing as preprocessing
 from . import ranking as ranking
 from . import selection as selection
@@ -11,6 +12,8 @@ from .fairness import BuDRORegressor as BuDRORegressor
 from .fairness import FairProjector as FairProjector
 from .fairness import ReweighingSampler as ReweighingSampler
 from .fairness import RUVDebiaser as RUVDebiaser
+from .interaction import InteractionFeatures as InteractionFeatures
+from .interaction import InteractionSelector as InteractionSelector
 from .preprocessing import LogNormalizer as LogNormalizer
 from .ranking import ConsensusSelector as ConsensusSelector
 from .ranking import RankAggregator as RankAggregator

@@ -14,6 +14,7 @@ FAMILIES = {
     "preprocessing": [],
     "datasets": [],
     "selection": ["_statistics", "_search", "_evaluation"],
+    "interaction": ["_counting", "_inputs", "_statistics", "_search", "_plots"],
     "decomposition": ["_kernels", "_objective", "_solvers", "_fitting"],
     "ranking": [],
     "fairness": [

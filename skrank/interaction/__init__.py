@@ -1,0 +1,6 @@
+"""Pairs of columns that matter together, in genotypes and in tables."""
+
+from skrank.interaction._features import InteractionFeatures
+from skrank.interaction._selector import InteractionSelector
+
+__all__ = ["InteractionFeatures", "InteractionSelector"]

@@ -1,0 +1,1 @@
+"""The tables of one column against many, from bit planes."""

@@ -1,0 +1,1 @@
+"""Columns as levels, the target, and which pairs are allowed."""

@@ -1,0 +1,1 @@
+"""The scan of all pairs for the best ones."""
