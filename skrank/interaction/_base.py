@@ -137,6 +137,7 @@ class PairScreen(Saved, BaseEstimator):
         self.columns_["n_levels"] = n_levels[np.argsort(order)]
         self.pairs_ = pairs_frame(found, order[pairs], self.columns_["name"].to_numpy(), n_tested)
         self.n_pairs_tested_, self.main_effects_ = n_tested, main_effects
+        self._fitted_statistic = self.statistic
         self.target_type_ = "continuous" if target.classes is None else "classes"
         return Screened(source, target, curves, packed, used, fit)
 

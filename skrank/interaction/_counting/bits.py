@@ -5,9 +5,11 @@ word c % 16. A *counter* is twelve planes, the binary digits of 256 counts. Only
 shifts are used, so LLVM maps them onto the vector registers of any processor.
 """
 
+import math
 from functools import partial
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
 
@@ -26,6 +28,14 @@ MOST_ROWS = 2**DIGITS - BATCH  # That a counter may take before it is emptied.
 _PLANE = ir.VectorType(ir.IntType(16), WORDS)
 _SUMS = ir.VectorType(ir.IntType(32), WORDS)
 _INDEX = ir.IntType(64)
+
+
+def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Return zeros that start on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 def _starts(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:

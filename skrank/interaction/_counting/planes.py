@@ -4,13 +4,12 @@ A column's levels take *slots* in order of frequency. Slot 0 has no plane, since
 its counts. If any value is missing, one more slot after all the levels' marks that.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from skrank._core.jit import frozen
-from skrank.interaction._counting.bits import TILE, WORDS, lean_kernel, mark_equal
+from skrank.interaction._counting.bits import TILE, WORDS, aligned, lean_kernel, mark_equal
 
 MISSING = 129  # The byte of int8's -127, so that genotypes are codes as they stand.
 NO_LEVEL = 255
@@ -64,7 +63,7 @@ def join_tiles(tiles: list[Planes]) -> Planes:
     """Give all tiles the same slots. The list is emptied on the way, to save memory."""
     n_levels = max(tile.codes.shape[1] for tile in tiles)
     has_missing = any(tile.bits.shape[2] == tile.codes.shape[1] for tile in tiles)
-    bits = _aligned_zeros(len(tiles), tiles[0].n_rows + 1, n_levels - 1 + has_missing, WORDS)
+    bits = aligned((len(tiles), tiles[0].n_rows + 1, n_levels - 1 + has_missing, WORDS), np.uint16)
     codes = np.full((len(tiles), TILE, n_levels), NO_LEVEL, np.uint8)
     while tiles:
         tile = tiles.pop()
@@ -76,14 +75,6 @@ def join_tiles(tiles: list[Planes]) -> Planes:
         else:
             bits[len(tiles), :, : tile.bits.shape[2]] = tile.bits[0]
     return Planes(bits, codes.reshape(-1, n_levels))
-
-
-def _aligned_zeros(*shape: int) -> np.ndarray:
-    """Start on a cache line, so that no plane straddles two."""
-    size = math.prod(shape)
-    memory = np.zeros(size + 32, np.uint16)
-    start = -memory.ctypes.data % 64 // 2
-    return memory[start : start + size].reshape(shape)
 
 
 @lean_kernel
@@ -105,9 +96,9 @@ def _pack(codes: np.ndarray, wanted: np.ndarray, bits: np.ndarray) -> None:
 @lean_kernel
 def unpack(tile: np.ndarray, column: int, slots: np.ndarray) -> None:
     """Write the slot of each row of one column of a tile's bits."""
-    word, bit = np.uint64(column % WORDS), column // WORDS
+    word, mask = np.uint64(column % WORDS), 1 << column // WORDS
     for row in range(len(slots)):
-        slots[row] = 0
-    for plane in range(tile.shape[1]):
-        for row in range(len(slots)):
-            slots[row] += (plane + 1) * (tile[row, plane, word] >> bit & 1)
+        slot = 0
+        for plane in range(tile.shape[1]):
+            slot += (plane + 1) * (tile[row, plane, word] & mask)
+        slots[row] = slot >> column // WORDS

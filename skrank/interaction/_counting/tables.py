@@ -16,6 +16,7 @@ from skrank.interaction._counting.bits import (
     TILE,
     WORDS,
     add_rows,
+    aligned,
     empty_into,
     lean_kernel,
 )
@@ -39,7 +40,7 @@ def list_rows(planes: Planes, sets: RowSets, columns: range) -> Lists:
     """List the rows of each set in each slot but the first, for each of the `columns`."""
     n_planes = planes.bits.shape[2]
     lists = _empty_lists(sets, len(columns), n_planes)
-    slots, scratch = np.empty(planes.n_rows, np.uint8), _scratch(n_planes)
+    slots, scratch = np.empty(planes.n_rows, np.uint8), np.empty(MOST_ROWS, np.uint8)
     _list_columns(planes.bits, columns.start, sets, slots, scratch, lists)
     return lists
 
@@ -48,9 +49,11 @@ def column_totals(planes: Planes, sets: RowSets, n_channels: int) -> np.ndarray:
     """Return each column's own table, as (tiles, channels, slots, TILE)."""
     n_tiles, _, n_planes, _ = planes.bits.shape
     lists = _empty_lists(sets, 1, 1)  # Of a column that has every row in slot 1.
-    _list_column(np.ones(planes.n_rows, np.uint8), sets, n_planes, _scratch(1), lists, 0)
+    _list_column(
+        np.ones(planes.n_rows, np.uint8), sets, n_planes, np.empty(MOST_ROWS, np.uint8), lists, 0
+    )
     in_all = np.bincount(sets.channels, sets.weights * np.diff(sets.starts), n_channels)
-    totals = np.empty((n_tiles, n_channels, n_planes + 1, TILE), np.int32)
+    totals = aligned((n_tiles, n_channels, n_planes + 1, TILE), np.int32)
     counters = new_counters(n_planes)
     for tile, bits in enumerate(planes.bits):
         table = np.zeros((n_channels, 2, n_planes + 1, TILE), np.int32)
@@ -61,11 +64,7 @@ def column_totals(planes: Planes, sets: RowSets, n_channels: int) -> np.ndarray:
 
 
 def new_counters(n_planes: int) -> np.ndarray:
-    return np.zeros((n_planes, DIGITS, WORDS), np.uint16)
-
-
-def _scratch(n_planes: int) -> np.ndarray:
-    return np.empty((n_planes + 1, MOST_ROWS + 1), np.uint32)
+    return aligned((n_planes, DIGITS, WORDS), np.uint16)
 
 
 def _empty_lists(sets: RowSets, n_columns: int, n_planes: int) -> Lists:
@@ -95,29 +94,27 @@ def _list_columns(
 def _list_column(
     slots: np.ndarray, sets: RowSets, n_planes: int, scratch: np.ndarray, lists: Lists, place: int
 ) -> None:
-    """Append one column's pieces. The last item of each row of `scratch` is its length."""
+    """Append one column's pieces. Every row is written, and kept only if it is in the slot."""
     n_pieces, stride = lists.starts[place], n_planes * WORDS
     stop = lists.pieces[n_pieces - 1, 1] if n_pieces else 0
     for index in range(len(sets.channels)):
         members = sets.rows[sets.starts[index] : sets.starts[index + 1]]
         for first in range(0, len(members), MOST_ROWS):
-            for slot in range(len(scratch)):
-                scratch[slot, MOST_ROWS] = 0
-            for row in members[first : first + MOST_ROWS]:
-                own = slots[row]
-                length = scratch[own, MOST_ROWS]
-                scratch[own, length] = row * stride
-                scratch[own, MOST_ROWS] = length + 1
-            for slot in range(1, len(scratch)):
-                length = np.int64(scratch[slot, MOST_ROWS])
-                if length == 0:
+            rows, is_used = members[first : first + MOST_ROWS], 0
+            for at in range(len(rows)):
+                scratch[at] = slots[rows[at]]
+                is_used |= 1 << scratch[at]
+            for slot in range(1, n_planes + 1):
+                if not is_used >> slot & 1:
                     continue
-                start, stop = stop, stop + (length + BATCH - 1) // BATCH * BATCH
-                offsets, piece = lists.offsets[start:stop], lists.pieces[n_pieces]
-                for at in range(length):
-                    offsets[at] = scratch[slot, at]
-                for at in range(length, len(offsets)):
+                offsets, length = lists.offsets[stop:], np.uint64(0)
+                for at in range(len(rows)):
+                    offsets[length] = rows[at] * stride
+                    length += np.uint64(scratch[at] == slot)
+                start, stop = stop, stop + (np.int64(length) + BATCH - 1) // BATCH * BATCH
+                for at in range(np.int64(length), stop - start):
                     offsets[at] = len(slots) * stride
+                piece = lists.pieces[n_pieces]
                 piece[0], piece[1], piece[2] = start, stop, sets.channels[index]
                 piece[3], piece[4] = slot, sets.weights[index]
                 n_pieces += 1
@@ -154,7 +151,7 @@ def tabulate(
     for channel in range(n_channels):
         for a in range(1, n_slots):
             for b in range(1, n_slots):
-                for lane in range(table.shape[3]):
+                for lane in range(TILE):
                     table[channel, a, b, lane] = 0
     _count(tile, lists, place, counters, table)
     for channel in range(n_channels):
@@ -165,19 +162,20 @@ def tabulate(
                 _reduce(cells[0, b], cells[a, b])
         for a in range(n_slots):
             rest, total = cells[a, 0], own_totals[channel, a]
-            for lane in range(len(rest)):
-                rest[lane] = total
-            for b in range(1, n_slots):
+            second = cells[a, 1]
+            for lane in range(TILE):
+                rest[lane] = total - second[lane]
+            for b in range(2, n_slots):
                 _reduce(rest, cells[a, b])
 
 
 @lean_kernel(inline="always")
 def _subtract(rest: np.ndarray, whole: np.ndarray, part: np.ndarray) -> None:
-    for lane in range(len(rest)):
+    for lane in range(TILE):
         rest[lane] = whole[lane] - part[lane]
 
 
 @lean_kernel(inline="always")
 def _reduce(rest: np.ndarray, part: np.ndarray) -> None:
-    for lane in range(len(rest)):
+    for lane in range(TILE):
         rest[lane] -= part[lane]

@@ -48,7 +48,7 @@ def _places(values: np.ndarray, halves: np.ndarray, pieces: np.ndarray) -> np.nd
     """Knots are halved, so that no difference overflows."""
     places, slopes = np.empty(len(values), np.float32), np.zeros(len(halves))
     for piece in range(len(halves) - 1):
-        slopes[piece] = 1 / max(halves[piece + 1] - halves[piece], 1e-300)
+        slopes[piece] = 1 / max(halves[piece + 1] - halves[piece], 1e-308)
     for row in range(len(values)):
         piece = pieces[row]
         if piece == MISSING:

@@ -80,6 +80,8 @@ def read_covariates(covariates: Any, n_rows: int, rows: np.ndarray | None) -> li
     if covariates is None:
         return []
     covariates = as_table(covariates)
+    if not covariates.shape:
+        raise ValueError('covariates takes values, such as frame[["age", "sex"]], and not names.')
     if len(covariates.shape) == 1:
         covariates = pd.DataFrame({"covariate": as_column(covariates)})
     if covariates.shape[0] != n_rows:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skrank.interaction._counting.bits import TILE, lean_kernel
+from skrank.interaction._counting.bits import TILE, aligned, lean_kernel
 from skrank.interaction._counting.planes import Planes
 from skrank.interaction._counting.row_sets import RowSets
 from skrank.interaction._counting.tables import Lists, list_rows, new_counters, tabulate
@@ -69,8 +69,8 @@ def scan_block(problem: Problem, block: Block, floor: float) -> Hits:
     n_levels = planes.codes.shape[1]
     scratch = _Scratch(
         new_counters(n_slots - 1),
-        np.empty((n_channels, n_slots, n_slots, TILE), np.int32),
-        np.empty(TILE, np.float32),
+        aligned((n_channels, n_slots, n_slots, TILE), np.int32),
+        aligned((TILE,), np.float32),
         np.empty(TILE, np.int32),
         np.empty(TILE),
         np.empty((2 * n_channels + 1, TILE)),
@@ -122,6 +122,8 @@ def _scan(
         own = test.totals[first // TILE, :, :, first % TILE]
         tabulate(bits[tile], test.totals[tile], lists, place, own, scratch.counters, table)
         _bound(test, first, tile, scratch)
+        if not _may_pass(bounds, dfs, needed):
+            continue
         for lane in range(max(first + 1 - tile * TILE, 0), TILE):
             at = np.uint64(lane)
             if bounds[at] < needed[np.uint32(dfs[at])]:
@@ -169,6 +171,18 @@ def _bound(test: Test, first: int, tile: int, scratch: _Scratch) -> None:
         bound_deviances(table, n_a, n_b, own_odds, test.odds[tile], bounds)
     else:
         bound_scores(table, n_a, n_b, test.units, bounds)
+
+
+@lean_kernel
+def _may_pass(bounds: np.ndarray, dfs: np.ndarray, needed: np.ndarray) -> bool:
+    """Test all lanes at once, against what the fewest degrees of freedom among them need."""
+    fewest, n_below = dfs[0], np.int32(0)
+    for lane in range(len(dfs)):
+        fewest = min(fewest, dfs[lane])
+    least = np.float32(needed[fewest])
+    for lane in range(len(bounds)):
+        n_below = np.int32(n_below + (bounds[lane] < least))
+    return n_below < len(bounds)
 
 
 @lean_kernel

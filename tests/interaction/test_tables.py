@@ -1,0 +1,171 @@
+"""Raw tables, crossed features, and bad input."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from xgboost import XGBRegressor
+
+from skrank.interaction import InteractionFeatures, InteractionSelector
+from tests.interaction.oracles import genotypes, pair_list
+
+
+def raw_table(n=2000):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {
+            "who": [f"SECRET {row}" for row in range(n)],
+            "plan": rng.choice(["basic", "plus", None], n, p=[0.5, 0.45, 0.05]),
+            "joined": pd.Timestamp("2020") + pd.to_timedelta(rng.integers(900, size=n), "D"),
+            "town": rng.choice(list("abcdefg"), n, p=[0.3, 0.2, 0.2, 0.1, 0.1, 0.05, 0.05]),
+            "pay": rng.lognormal(size=n),
+            "same": 1,
+            "empty": np.nan,
+        },
+        index=np.arange(n)[::-1],
+    )
+    y = (X["plan"] == "plus") * (X["joined"] > "2021-04") + (X["town"] == "a") * (X["pay"] > 1)
+    return X, 2 * y + np.log(X["pay"]) + rng.normal(size=n)
+
+
+@pytest.mark.parametrize("n_classes", [None, 2, 3])
+def test_planted_pairs_are_found_in_a_raw_table(n_classes):
+    X, y = raw_table()
+    y = y if n_classes is None else pd.qcut(y, n_classes).astype(str)
+    before, selector = X.copy(), InteractionSelector(2).fit(X, y)
+    assert set(pair_list(selector)) == {("plan", "joined"), ("town", "pay")}
+    assert selector.columns_["n_levels"].tolist() == [0, 2, 4, 4, 4, 1, 0]
+    assert selector.n_pairs_tested_ == 6
+    assert b"SECRET" not in pickle.dumps(selector)
+    pd.testing.assert_frame_equal(selector.transform(X), before[["plan", "joined", "town", "pay"]])
+    pd.testing.assert_frame_equal(X, before)
+
+
+def test_a_table_names_its_levels_and_withholds_the_means_of_few_rows():
+    X, y = raw_table()
+    table = InteractionSelector().fit(X[["town", "plan"]], y).pair_table(0)
+    towns = X["town"].where(X["town"] < "d", "<other>")
+    expected = y.groupby([towns, X["plan"]]).agg(["count", "mean"])
+    pd.testing.assert_frame_equal(table.sort_index(), expected, check_index_type=False)
+    small = InteractionSelector().fit(X[["town", "pay"]][:60], y[:60]).pair_table(0)
+    assert (small["mean"].isna() == (small["count"] < 5)).all()
+    assert 0 < small["mean"].count() < len(small)
+
+
+@pytest.mark.parametrize("scale", [1e-300, 1e300])
+def test_the_scales_of_x_and_y_change_nothing(scale):
+    X = np.random.default_rng(0).normal(size=(500, 5))
+    y = X[:, 0] + X[:, 1] * X[:, 2]
+    expected, found = (InteractionSelector().fit(X * s, y * s).pairs_ for s in (1, scale))
+    pd.testing.assert_frame_equal(found, expected, rtol=1e-3)
+
+
+def test_a_column_that_is_nearly_constant_still_has_two_levels():
+    X = np.random.default_rng(0).normal(size=(20_000, 2))
+    X[6:, 0] = 0
+    X[:6, 0] = np.arange(1, 7)
+    assert InteractionSelector().fit(X, X[:, 1]).columns_["n_levels"].tolist() == [2, 4]
+
+
+@pytest.mark.parametrize("n_classes", [None, 2, 3])
+def test_crosses_improve_a_linear_model(n_classes):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 8))
+    y = X[:, 0] + 2 * np.sign(X[:, 1] * X[:, 2]) + rng.normal(size=1500)
+    y = y if n_classes is None else pd.qcut(y, n_classes, labels=False)
+    model = Ridge() if n_classes is None else LogisticRegression()
+    crossed = make_pipeline(InteractionFeatures(3), model)
+    scores = [cross_val_score(each, X, y, cv=2).mean() for each in (model, crossed)]
+    assert scores[1] > scores[0] + 0.2
+
+
+def test_crosses_of_noise_do_not_leak_y():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(400, 100)), rng.random(400) < 0.5
+
+    def auc(crosses):
+        return cross_val_score(LogisticRegression(), crosses[:, 100:], y, scoring="roc_auc").mean()
+
+    assert auc(InteractionFeatures(alpha=None).fit(X, y).transform(X)) > 0.75  # What a leak shows.
+    assert auc(InteractionFeatures().fit_transform(X, y)) < 0.55
+
+
+def test_a_rows_own_y_does_not_reach_its_feature():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 2))
+    y = np.sign(X[:, 0] * X[:, 1]) + rng.normal(size=600)
+    other, features = y + 5 * (np.arange(600) == 0), InteractionFeatures(alpha=None)
+    seen = [features.fit(X, each).transform(X)[0, -1] * each.std() for each in (y, other)]
+    unseen = [features.fit_transform(X, each)[0, -1] * each.std() for each in (y, other)]
+    assert abs(unseen[1] - unseen[0]) < 1e-3 < 0.03 < seen[1] - seen[0]
+
+
+def test_features_keep_the_container_and_are_neutral_where_a_value_is_unknown():
+    X, y = raw_table()
+    features = InteractionFeatures(2).fit(X, y)
+    out = features.transform(X)
+    pd.testing.assert_frame_equal(out[X.columns], X)
+    assert list(out) == list(features.get_feature_names_out())
+    assert ((out["plan_x_joined"] == 0) == X["plan"].isna()).all()
+    assert (features.transform(X[:3].assign(plan="new"))["plan_x_joined"] == 0).all()
+    polars = features.transform(pl.from_pandas(X))
+    np.testing.assert_array_equal(polars["town_x_pay"], out["town_x_pay"])
+    cells = InteractionFeatures(2, encode="cell").fit_transform(X, y)["plan_x_joined"]
+    assert cells.nunique() == 8
+    assert (cells.isna() == X["plan"].isna()).all()
+    assert out["plan_x_joined"].groupby(cells).nunique().max() == 1
+    assert InteractionFeatures(2).fit_transform(out, y).columns.is_unique
+
+
+@pytest.mark.parametrize("has_names", [True, False])
+@pytest.mark.parametrize("transformed", [True, False])
+def test_xgboost_takes_the_constraints(has_names, transformed):
+    X = np.random.default_rng(0).normal(size=(1000, 6))
+    y = X[:, 1] * X[:, 4] + X[:, 2] * X[:, 5]
+    X = pd.DataFrame(X).add_prefix("c") if has_names else X
+    selector = InteractionSelector(2).fit(X, y)
+    given = selector.transform(X) if transformed else X
+    constraints = selector.interaction_constraints(transformed=transformed)
+    model = XGBRegressor(n_estimators=60, interaction_constraints=constraints, n_jobs=1)
+    assert model.fit(given, y).score(given, y) > 0.95
+    used = model.get_booster().trees_to_dataframe().query("Feature != 'Leaf'")
+    assert used.groupby("Tree")["Feature"].nunique().max() == 2
+
+
+X, Y = genotypes(60, 6)
+
+
+@pytest.mark.parametrize(
+    ("options", "arguments", "message"),
+    [
+        ({}, (X, 0 * Y), "only one class"),
+        ({}, (X, Y[1:]), "inconsistent numbers"),
+        ({}, (X, np.where(Y, np.nan, 1)), "missing values"),
+        ({}, (X, [f"id {row}" for row in range(60)]), "60 classes"),
+        ({}, (X * [1, 0, 0, 0, 0, 0], Y), "two usable columns"),
+        ({}, (X, Y, Y[1:]), "covariates has 59 rows"),
+        ({}, (X, Y, "age"), "covariates takes values"),
+        ({"statistic": "gss"}, (X, np.arange(60) % 3), "two classes, but y has 3"),
+        ({"statistic": "chi2"}, (X, np.arange(60) / 7), "y is continuous"),
+        ({"statistic": "dss"}, (X, Y, Y), "cannot adjust"),
+        ({"main_effects": "pair"}, (X, Y, Y), "cannot adjust"),
+        ({"target_type": "continuous"}, (X, np.array(["a", "b"])[Y]), "y of numbers"),
+        ({"min_distance": 5}, (X, Y), "needs column_positions"),
+        ({"min_distance": np.nan}, (X, Y), "zero or more"),
+        ({"column_groups": [1, 2]}, (X, Y), "one value for each column"),
+        ({"column_groups": [1] * 6}, (X, Y), "No pair is left"),
+        ({"column_positions": list("abcdef")}, (X, Y), "must be numbers"),
+        ({"anchors": [9]}, (X, Y), "out of range"),
+        ({"n_bins": 33}, (X, Y), "at most 32"),
+        ({"n_candidates": 5}, (X, Y), "n_candidates"),
+        ({"n_pairs": 10**11}, (np.zeros((2, 500_000), np.int8), [0, 1]), "not fit in memory"),
+    ],
+)
+def test_bad_input_is_refused_with_its_cause(options, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        InteractionSelector(**options).fit(*arguments)
