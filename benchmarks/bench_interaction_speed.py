@@ -91,8 +91,9 @@ def run():
     with tempfile.TemporaryDirectory() as name:
         yield Table(
             "Genotypes against PLINK",
-            f"A whole default fit of a .bed file of {N_ROWS:,} samples × {N_SNPS:,} simulated SNPs, "
-            "reading and packing included, on one thread. PLINK 1.9's `--fast-epistasis boost` ran "
+            f"A whole default fit of a .bed file of {N_ROWS:,} samples × {N_SNPS:,} simulated "
+            "SNPs, reading and packing included, on one thread. "
+            "PLINK 1.9's `--fast-epistasis boost` ran "
             f"on the first {N_FOR_PLINK:,} SNPs, and its time is scaled by the number of pairs. It "
             "is Debian's build, which uses neither POPCNT nor AVX2. The best of up to two runs.",
             pd.DataFrame([against_plink(Path(name), missing) for missing in (0, 0.01)]),

@@ -11,6 +11,7 @@ from sklearn.utils import Tags, TransformerTags
 from sklearn.utils.validation import check_is_fitted
 
 from skrank._core.checks import check_choice, check_count, check_flag, check_row_order
+from skrank._core.table.containers import as_array, column_names
 from skrank._core.table.names import resolve_columns
 from skrank._core.threads import Threads
 from skrank._saved.state import Saved
@@ -87,7 +88,7 @@ class PairScreen(Saved, BaseEstimator):
         Returns
         -------
         list or str
-            Pairs of names if X had names. Otherwise pairs of positions, which XGBoost wants as text.
+            Pairs of names if X had any, or else of positions, which XGBoost wants as text.
         """
         check_is_fitted(self, "pairs_")
         if hasattr(self, "feature_names_in_"):
@@ -234,6 +235,10 @@ class PairScreen(Saved, BaseEstimator):
             return self.main_effects
         is_binary = target.classes is not None and len(target.classes) == 2
         return "pair" if is_binary and not curves and not packed.curves else "all"
+
+    def _named_like_fit(self, X: Any) -> Any:
+        """Drop names that fit did not see, which would contradict `get_feature_names_out`."""
+        return as_array(X) if column_names(X) and not hasattr(self, "feature_names_in_") else X
 
     def _open_like_fit(self, path: Any) -> PlinkFile:
         """Open a PLINK file, which must count the same alleles of the same variants as in fit."""

@@ -195,7 +195,7 @@ class InteractionFeatures(TransformerMixin, PairScreen):
             remedy = "Use InteractionSelector, which reads only the pairs' columns."
             check_fits(8 * file.shape[0] * file.shape[1], f"All of {file.path}", remedy)
             X = file.read(np.arange(file.shape[1]), np.float32)
-        names = self.get_feature_names_out()[self.n_features_in_ :]
+        X, names = self._named_like_fit(X), self.get_feature_names_out()[self.n_features_in_ :]
         if isinstance(X, pd.DataFrame):
             # scikit-learn refuses a mix of names and numbers as labels.
             labels = names if column_names(X) else range(X.shape[1], X.shape[1] + len(names))

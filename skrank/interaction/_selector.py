@@ -153,7 +153,7 @@ class InteractionSelector(SelectorMixin, PairScreen):
             X = as_table(unmasked(X))
             X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
         validate_data(self, X, reset=False, skip_check_array=True)
-        return take_columns(X, columns)
+        return take_columns(self._named_like_fit(X), columns)
 
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self)

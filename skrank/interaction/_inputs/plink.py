@@ -99,6 +99,6 @@ def _numbers(text: pd.Series, path: Any) -> np.ndarray:
     if (is_bad := ~np.isfinite(values)).any():
         raise ValueError(
             f"Record {is_bad.argmax() + 1} of {path} has the {text.name} "
-            f"{text.iloc[is_bad.argmax()]!r}, which is not a plain number. The file takes no header."
+            f"{text.iloc[is_bad.argmax()]!r}, which is no plain number. The file takes no header."
         )
     return values

@@ -11,7 +11,7 @@ from skrank.interaction._statistics.roc import roc_curves
 
 @dataclass(frozen=True)
 class PairView:
-    """`values` are what `measure` names, by cell. `curves` are (2, points) rates, if y has classes."""
+    """`values` are what `measure` names, by cell. Classes have `curves` of (2, points) rates."""
 
     levels: tuple[list[str], list[str]]
     counts: np.ndarray

@@ -73,7 +73,7 @@ def _client(backend: str, n_blocks: int) -> Any:
 def _on_workers(
     client: Any, problem: Problem, blocks: list[Block], top: TopList
 ) -> Generator[Hits, None, None]:
-    shared = client.scatter([_Parcel(problem)], hash=False)[0]
+    shared = client.scatter([_Parcel(problem)], broadcast=True, hash=False)[0]
     waiting, running = iter(blocks), set()
     done = import_extra("distributed", "dask").as_completed()
 
@@ -94,7 +94,7 @@ def _on_workers(
 
 
 class _Parcel:
-    """Dask would take a tuple apart, and send every task to the one worker that has large data."""
+    """Holds the problem, which as a tuple Dask would take apart."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
