@@ -85,6 +85,7 @@ def test_spaces_blank_lines_and_windows_endings_change_nothing(bed):
         (".bed", lambda data: b"chr1\t100\t200\n", "does not start as"),
         (".bim", lambda data: data[: data.rindex(b"\n", 0, -1)], "does not belong"),
         (".bim", lambda data: b"CHR SNP CM BP A1 A2\n" + data, "no header"),
+        (".bim", lambda data: data.replace(b"rs", b"rs "), "7 fields"),
         (".fam", lambda data: data[:-8], "short line"),
         (".fam", lambda data: b"", "cannot be read"),
     ],

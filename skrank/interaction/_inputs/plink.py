@@ -91,6 +91,8 @@ def _read_fields(path: Path, names: tuple[str, ...]) -> pd.DataFrame:
         raise ValueError(f"{path} cannot be read: {str(error).strip()}. {rule}") from None
     if fields.shape[1] < len(names) or (fields[len(names) - 1] == "").any():
         raise ValueError(f"{path} has a short line. {rule}")
+    if fields.shape[1] > len(names) and path.suffix == ".bim":  # A .fam may add phenotypes.
+        raise ValueError(f"{path} has a line of {fields.shape[1]} fields. {rule}")
     return fields.iloc[:, : len(names)].set_axis(names, axis=1)
 
 

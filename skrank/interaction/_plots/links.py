@@ -37,7 +37,8 @@ def lay_out(
     line: float | None,
 ) -> Links:
     """Place the `pairs`' columns by group and position, or else evenly."""
-    nodes, spans = np.unique(pairs), {}
+    nodes = np.unique(pairs)
+    spans: dict[str, tuple[float, float]] = {}
     if "group" in columns or "position" in columns:
         everywhere, spans = _along_groups(columns)
         nodes = nodes[np.argsort(everywhere[nodes], kind="stable")]

@@ -182,7 +182,7 @@ def _may_pass(bounds: np.ndarray, dfs: np.ndarray, needed: np.ndarray) -> bool:
     least = np.float32(needed[fewest])
     for lane in range(len(bounds)):
         n_below = np.int32(n_below + (bounds[lane] < least))
-    return n_below < len(bounds)
+    return bool(n_below < len(bounds))
 
 
 @lean_kernel

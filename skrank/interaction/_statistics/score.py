@@ -21,7 +21,7 @@ def whole_channels(residuals: np.ndarray, variances: np.ndarray) -> tuple[np.nda
     """
     channels, units = [], []
     for residual, variance in zip(residuals, variances, strict=True):
-        n_rows, typical = max(np.count_nonzero(variance), 1), max(variance.sum(), 1e-12)
+        n_rows, typical = max(int(np.count_nonzero(variance)), 1), max(variance.sum(), 1e-12)
         step = np.sqrt(typical) / (8 * n_rows)
         units.append(max(step, np.abs(residual).sum() / _LARGEST_SUM))
         channels.append(np.rint(residual / units[-1]))
