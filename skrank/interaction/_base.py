@@ -103,7 +103,8 @@ class PairScreen(Saved, BaseEstimator):
         return self._tables.columns[self._tables.pairs]
 
     def _screen(self, X: Any, y: Any, covariates: Any) -> Screened:
-        vars(self).pop("pairs_", None)  # A fit that is stopped leaves no mix of old and new.
+        if hasattr(self, "pairs_"):  # A fit that is stopped leaves no mix of old and new.
+            delattr(self, "pairs_")
         self._check_parameters()
         threads = Threads(self.n_jobs)
         source, target, curves = self._read(X, y, covariates)

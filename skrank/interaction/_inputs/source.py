@@ -57,8 +57,8 @@ def _by_column(block: np.ndarray) -> np.ndarray:
 
 def read_in_fit(estimator: Any, X: Any) -> Table:
     """Read a table, and forget the levels that could name a person."""
-    dtypes = set(X.dtypes) if isinstance(X, pd.DataFrame) and X.size else ()
-    if dtypes in ({np.dtype(kind)} for kind in ("int8", "uint8", "int16", "int32")):
+    dtypes = set(X.dtypes) if isinstance(X, pd.DataFrame) and X.size else set()
+    if len(dtypes) == 1 and str(dtypes.pop()) in ("int8", "uint8", "int16", "int32"):
         # Genotypes have too many columns to take one by one.
         validate_data(estimator, X, skip_check_array=True)
         table = read_table(X.to_numpy())

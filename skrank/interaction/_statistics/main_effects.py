@@ -4,7 +4,7 @@ Every covariate has a term. So has each column whose effect is evident given the
 a weaker effect is taken off within each pair's own table. Classes get a multinomial logit.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,7 +29,6 @@ class Fit:
     observed: np.ndarray
     expected: np.ndarray
     noise: float | None  # The variance of a continuous target's residuals.
-    columns: list[int]
 
     def parts(self) -> tuple[np.ndarray, np.ndarray]:
         """Return (parts, rows) uncorrelated residuals, and their variances.
@@ -51,10 +50,11 @@ class Fit:
 
 
 def fit_main_effects(
-    target: Target, covariates: list[Curve], columns: Sequence[int], curve: Callable[[int], Curve]
+    target: Target, covariates: list[Curve], columns: np.ndarray, curve: Callable[[int], Curve]
 ) -> Fit:
     """Fit the `covariates`, and those of the `columns` that matter alone."""
-    model, chosen = _Model(target), []
+    model = _Model(target)
+    chosen: list[int] = []
     for covariate in covariates:
         model.add(covariate)
     model.converge()
@@ -70,7 +70,7 @@ def fit_main_effects(
         if len(chosen) == n_before:
             break
         model.converge()
-    return Fit(model.observed, model.expected, None if model.is_logit else model.noise, chosen)
+    return Fit(model.observed, model.expected, None if model.is_logit else model.noise)
 
 
 class _Model:
