@@ -10,6 +10,7 @@ from sklearn.utils.validation import validate_data
 from skrank._core.table.containers import column_names
 from skrank._core.table.privacy import forget_rare_levels
 from skrank._core.table.reading import read_table, validate_table
+from skrank._core.table.text import Kind
 from skrank._core.table.typed import Schema, Table
 from skrank.interaction._inputs.plink import PlinkFile
 
@@ -21,7 +22,8 @@ class Source:
         self.shape = data.shape if rows is None else (len(rows), data.shape[1])
         self._data, self._rows = data, rows
         if isinstance(data, PlinkFile):
-            self.schema = Schema(tuple(data.names), ("number",) * data.shape[1], {})
+            kinds: tuple[Kind, ...] = ("number",)
+            self.schema = Schema(tuple(data.names), kinds * data.shape[1], {})
         else:
             self.schema = data.schema
             self._array = data.array.tocsc() if data.is_sparse else data.array
