@@ -19,6 +19,7 @@ ARGUMENTS = {
     "batch": pd.Series(np.arange(len(Y)) % 2),
     "groups": pd.Series(np.arange(len(Y)) % 2),
     "subgroups": Y,
+    "covariates": X[["x1"]],
     "W": pd.DataFrame(np.ones((len(Y), 3))),
     "X_val": X,
     "y_val": Y,
@@ -79,6 +80,8 @@ def test_every_function_wants_its_rows_aligned(call):
     "call",
     [
         lambda values: sk.RankCorrSelector(exclude=values > 5).fit(X, Y),
+        lambda values: sk.InteractionSelector(column_groups=values).fit(X, Y),
+        lambda values: sk.InteractionSelector(anchors=values > 5).fit(X, Y),
         lambda values: sk.RUVDebiaser(values == 0).fit(X, Y),
         lambda values: sk.BuDROClassifier(monotone_constraints=values % 2).fit(X, Y),
         lambda values: sk.SampledNMF(1, init="custom").fit(X, H=values.to_frame().T),

@@ -37,6 +37,8 @@ CHECKED = [
     sk.ConsensusSelector(sk.RankCorrSelector()),
     sk.FairProjector(),
     sk.FairProjector(0),
+    sk.InteractionFeatures(),
+    sk.InteractionSelector(),
     sk.LogNormalizer(),
     sk.PanelSelector(),
     sk.RankAggregator(),
@@ -72,6 +74,8 @@ IN_USE = {
         [3, 4],
     ),
     "FairProjector": (sk.FairProjector(0), "learn_directions", [True, False]),
+    "InteractionFeatures": (sk.InteractionFeatures(3, alpha=None), "n_pairs", [2, 3]),
+    "InteractionSelector": (sk.InteractionSelector(10), "n_pairs", [1, 10]),
     "LogNormalizer": (sk.LogNormalizer(), "target_sum", [10, 100]),
     "PanelSelector": (sk.PanelSelector(3), "n_features_to_select", [3, 4]),
     "RankAggregator": (sk.RankAggregator(), "method", ["spearman", "rank_product"]),
@@ -171,6 +175,7 @@ def test_the_names_of_labels_change_nothing(name):
 def test_threads_change_nothing_when_many_blocks_finish_out_of_order(name, values, monkeypatch):
     rng = np.random.default_rng(0)
     shape = (3000, 8) if name.startswith("BuDRO") else (9000, 1500)  # Many shards, or blocks.
+    shape = (300, 600) if name.startswith("Interaction") else shape  # Its blocks are of columns.
     y = rng.integers(3, size=shape[0])
     X = rng.poisson(rng.gamma(2, 1, (3, shape[1]))[y]).astype(np.float32)
     X *= rng.random(shape, np.float32) if values == "reals" else 1

@@ -113,7 +113,8 @@ def test_a_later_format_is_refused(monkeypatch):
 
 
 def test_every_public_class_records_its_format():
-    for family in ("decomposition", "fairness", "preprocessing", "ranking", "selection"):
+    families = "decomposition fairness interaction preprocessing ranking selection"
+    for family in families.split():
         family = getattr(skrank, family)
         for each in (getattr(family, name) for name in family.__all__):
             assert not isinstance(each, type) or issubclass(each, Saved)

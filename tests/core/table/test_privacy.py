@@ -18,6 +18,8 @@ RAW_TABLES = {
     "BuDROClassifier": sk.BuDROClassifier("sex", n_estimators=3),
     "BuDRORegressor": sk.BuDRORegressor("sex", n_estimators=3),
     "FairProjector": sk.FairProjector("sex"),
+    "InteractionFeatures": sk.InteractionFeatures(),
+    "InteractionSelector": sk.InteractionSelector(),
     "ReweighingSampler": sk.ReweighingSampler("sex"),
     "RUVDebiaser": sk.RUVDebiaser("sex"),
     "ConsensusSelector": sk.ConsensusSelector(
