@@ -57,6 +57,7 @@ def test_objects_of_every_release_give_the_output_that_they_gave(path, saved_aga
 
 
 @every_release
+@pytest.mark.filterwarnings("ignore:'job' will pass through")
 def test_loaded_estimators_clone_and_refit_like_new_ones(path):
     for saved, X, _ in cases(path):
         if not isinstance(saved, BaseEstimator):

@@ -76,10 +76,15 @@ def check_lazy(X: Any) -> Any:
     return X
 
 
+def output_container(transformer: Any) -> str:
+    """Return what ``set_output`` or the global configuration asks of the transformer."""
+    own = getattr(transformer, "_sklearn_output_config", {})  # It has no public getter.
+    return own.get("transform", get_config()["transform_output"])
+
+
 def check_stays_lazy(transformer: Any, X: Any) -> None:
     """Refuse to transform a lazy X if scikit-learn would then load the result whole."""
-    own = getattr(transformer, "_sklearn_output_config", {})  # It has no public getter.
-    container = own.get("transform", get_config()["transform_output"])
+    container = output_container(transformer)
     if container != "default" and is_lazy(X):
         raise ValueError(
             f"{container} output would load the whole Dask array or file into a DataFrame. Call "

@@ -203,12 +203,16 @@ def refuse_other_coding(X: Any, table: Table, positions: Positions, role: str) -
         unseen = [value for value in values[~pd.isna(values)] if not is_marker(value)]
         n_seen = len(missing) - missing.sum()
         before = "numbers" if levels is None else levels[:10].tolist()
-        if len(unseen) > min(n_seen, max(2 * MANY_ROWS, n_seen / 10)):
+        if are_over_strays(len(unseen), n_seen):
             raise ValueError(
                 f"The {role} {table.schema.name(position)!r} holds {unseen[0]!r}, but its levels "
                 f"in fit were {before}. Write them alike, merge rare ones before "
                 "fit, or give a missing value where the level is not known."
             )
+
+
+def are_over_strays(n_unseen: int, n_seen: int) -> bool:
+    return n_unseen > min(n_seen, max(2 * MANY_ROWS, n_seen / 10))
 
 
 def refuse_infinity(table: Table) -> None:

@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn import get_config
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -19,7 +18,7 @@ from skrank._core.checks import (
     check_row_order,
     check_sample_weight,
 )
-from skrank._core.matrix.lazy import check_stays_lazy, is_dask, map_rows, no_rows
+from skrank._core.matrix.lazy import check_stays_lazy, is_dask, map_rows, no_rows, output_container
 from skrank._core.matrix.validation import validate_matrix
 from skrank._core.table.blocks import chunk_table
 from skrank._core.table.containers import as_table, take_columns, with_columns
@@ -29,6 +28,7 @@ from skrank._core.table.reading import refuse_infinity, refuse_other_coding, val
 from skrank._core.table.typed import Schema, Table
 from skrank._saved.state import Saved
 from skrank.fairness._attributes.protected import ShowsReading, find_protected
+from skrank.fairness._ruv.coding import CodePair, code_pairs, refuse_other_codes, with_one_spelling
 from skrank.fairness._ruv.design import check_levels, fit_design
 from skrank.fairness._ruv.effects import estimate_effects
 from skrank.fairness._ruv.factors import estimate_loadings
@@ -117,6 +117,8 @@ class RUVDebiaser(ShowsReading, OneToOneFeatureMixin, TransformerMixin, Saved, B
     age     0.0    0.0    0.0
     """
 
+    _code_pairs: tuple[CodePair, ...] = ()  # 0.1.0 kept no record of them.
+
     def __init__(
         self,
         protected: Any = None,
@@ -158,7 +160,7 @@ class RUVDebiaser(ShowsReading, OneToOneFeatureMixin, TransformerMixin, Saved, B
         codes = read_subgroups(subgroups, y if len(named) else None, weights)
         check_levels(schema, named)
         if isinstance(data, Table):
-            data = forget_rare_levels(data, weights)
+            data = forget_rare_levels(with_one_spelling(data, named), weights)
             schema = data.schema
         training = Training(data, schema, codes, weights)
         protected = find_protected(named, data, schema, weights, self.protect_copies)
@@ -191,6 +193,7 @@ class RUVDebiaser(ShowsReading, OneToOneFeatureMixin, TransformerMixin, Saved, B
         self._schema = schema.without(np.delete(np.arange(data.shape[1]), used))
         self._removal, self._repair, self._summary = removal, repair, summary
         self._copies = protected.copies
+        self._code_pairs = code_pairs(data, named) if isinstance(data, Table) else ()
         self.protected_columns_, self.n_subgroups_ = protected.all, training.n_subgroups
         self.discrete_columns_ = discrete
         return self
@@ -216,11 +219,13 @@ class RUVDebiaser(ShowsReading, OneToOneFeatureMixin, TransformerMixin, Saved, B
             return map_rows(data, debias, np.empty((0, len(kept)), dtype))
         if removal.design is not None:
             refuse_other_coding(X, data, removal.design.columns, "protected column")
+            refuse_other_codes(data, self._code_pairs)
         is_numeric = len(kept) == len(removal.features)
         if repair is not None:
             refuse_infinity(data)
             is_array = data.array is not None and not hasattr(X, "columns")
-            if is_array or (is_numeric and not (hasattr(X, "columns") and self._wants_frames())):
+            wants_frame = hasattr(X, "columns") and output_container(self) != "default"
+            if is_array or (is_numeric and not wants_frame):
                 return repaired_matrix(repair, data, kept, dtype)
             X = as_table(X)
             return repaired_table(repair, X, mark_unknown(X, data, kept.tolist()), kept)
@@ -257,10 +262,6 @@ class RUVDebiaser(ShowsReading, OneToOneFeatureMixin, TransformerMixin, Saved, B
             )
         kept = self._kept_columns()
         return pd.DataFrame(self._summary[kept], list(map(self._schema.name, kept)), list(FIGURES))
-
-    def _wants_frames(self) -> bool:
-        own = getattr(self, "_sklearn_output_config", {})  # It has no public getter.
-        return own.get("transform", get_config()["transform_output"]) != "default"
 
     def _kept_columns(self) -> np.ndarray:
         return np.delete(np.arange(self.n_features_in_), self.protected_columns_)

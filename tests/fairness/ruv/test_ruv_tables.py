@@ -156,3 +156,15 @@ def test_the_linear_shift_names_the_columns_that_it_cannot_move():
     with pytest.warns(UserWarning, match="^'x', 'team' will pass through without being debiased"):
         Z = RUVDebiaser("group", keep_levels=False).fit_transform(X)
     assert Z[["x", "team", "who"]].equals(X[["x", "team", "who"]])
+
+
+def test_a_group_is_the_same_in_any_case_and_other_codes_are_refused():
+    rng = np.random.default_rng(0)
+    is_man = rng.random(2000) < 0.5
+    X = pd.DataFrame({"sex": np.where(is_man, "M", "F"), "x": rng.normal(2 * is_man)})
+    lower = X.assign(sex=X["sex"].str.lower())
+    debiaser = RUVDebiaser("sex").fit(pd.concat([lower[:8], X[8:]]))
+    assert np.array_equal(debiaser.transform(lower), RUVDebiaser("sex").fit_transform(X))
+    debiaser.fit(X.assign(sex=is_man * 1))
+    with pytest.raises(ValueError, match="holds 2, but in fit it had only 0 and 1"):
+        debiaser.transform(X.assign(sex=is_man + 1))
