@@ -32,6 +32,7 @@ from skrank.fairness._measures.outcomes import (
     LEAST_LEAD,
     Amounts,
     Outcomes,
+    pos_label_of,
     read_outcomes,
     row_weights,
     target_type_of,
@@ -98,7 +99,7 @@ def audit(
     n_pairs : int, default=5
         How many pairs of similar people with different predictions to list.
     pos_label, min_count
-        As for :func:`group_gaps`.
+        As for :func:`group_gaps`. The default `pos_label` is the model's own, if it has one.
     target_type : {"auto", "classes", "continuous"}, default="auto"
         "auto" goes by whether the estimator is a classifier or a regressor.
     tolerance : float, default=0
@@ -143,7 +144,9 @@ def audit(
     X, y, table, apart, weights, kept = _read_rows(X, y, sensitive_features, sample_weight)
     attributes = read_attributes(X, table, protected, apart, bins, protect_copies)
     kind = target_type_of(estimator, target_type)
-    outcomes = read_outcomes(y, estimator.predict(X), pos_label, kind, weights)
+    outcomes = read_outcomes(
+        y, estimator.predict(X), pos_label_of(estimator, pos_label), kind, weights
+    )
     is_continuous = isinstance(outcomes, Amounts)
     check_tolerance(tolerance, "continuous" if is_continuous else "classes")
     groupings = attributes.groupings(1 if isinstance(outcomes, Amounts) else len(outcomes.classes))

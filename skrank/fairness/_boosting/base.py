@@ -64,7 +64,7 @@ class BuDRO(ShowsReading, Saved, BaseEstimator):
         X : DataFrame, array or sparse matrix of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), default=None
-            The mass of each row. An integer weight is the same as repeating the row.
+            The mass of each row. Small whole weights are the same as repeating the rows.
         X_val, y_val : default=None
             Rows whose loss is recorded each round, and on which `early_stopping` stops.
         """

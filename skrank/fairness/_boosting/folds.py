@@ -13,7 +13,9 @@ def deal(mass: np.ndarray, loss: Loss, shares: list[float], seed: int) -> list[n
     """
     weights = loss.observations(mass)
     if loss.has_repeats(mass):
-        units = np.where(weights > 0, np.clip(np.rint(weights), 1, 2**40), 0).astype(np.int64)
+        units = np.where(weights > 0, np.clip(np.rint(loss.in_rows(weights)), 1, 2**40), 0).astype(
+            np.int64
+        )
         dealt = np.random.default_rng(seed).multinomial(units, [*shares, max(0, 1 - sum(shares))])
         parts = [dealt[..., i] / np.maximum(units, 1) for i in range(len(shares))]
     else:

@@ -1,7 +1,7 @@
 """Make a finished model meet limits on the gaps between groups, with more trees."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import xgboost
@@ -54,30 +54,52 @@ def meet_limits(
 
     `everyone` holds all distinct rows. Gaps are reported in multiples of `unit`.
     """
+    loss = recipe.loss
     margins, judged = line(pooled(folds)[0]), _judged_rows(everyone, folds)
     parts = [Groups(part.codes[judged.rows], part.labels) for part in groups]
-    rates = Rates(comparisons, parts, judged.mass, recipe.loss.has_repeats(everyone.mass))
-    kind: Any = MeanCorrection if recipe.loss.together else ClassCorrection
+    rates = Rates(comparisons, parts, loss.in_rows(judged.mass), loss.has_repeats(everyone.mass))
+    kind: Any = MeanCorrection if loss.together else ClassCorrection
     correction = kind(
-        recipe.loss, margins, judged.mass, _proxies(comparisons, groups, folds, recipe), rates
+        loss, margins, judged.mass, _proxies(comparisons, groups, folds, recipe), rates
     )
     pairs = Pairs(rates, correction.outputs_of(margins))
 
-    path = trace_path(correction, pairs)
-    booster, outputs = None, [correction.outputs(multipliers) for multipliers in path]
-    if len(path) > 1:
-        start = line(margins_of(boosted.booster, judged.features))
-        booster, outputs[-1] = _teach(correction, pairs, path[-1], judged, start, margins, recipe)
-    points = [(*pairs.reached(each), *correction.skill(each)) for each in outputs]
-    curve = dict(zip((*Reached._fields, *Skill._fields), np.array(points).T, strict=True))
-    curve["gap"], curve["gap_error"] = unit * curve["gap"], unit * curve["gap_error"]
+    first_lead = correction.skill(correction.outputs_of(margins)).lead
+    if not first_lead >= _NEAR_CHANCE[1]:
+        raise _at_chance(loss.together)
 
-    lead = curve.pop("lead")
-    is_useful = lead >= min(max(_NEAR_CHANCE[0] * lead[0], _NEAR_CHANCE[1]), lead[0])
-    is_met = (pairs.excess(rates.of(outputs[-1]))[pairs.is_judged] <= 0).all()
-    if not (is_met and is_useful[-1]):
-        _refuse(curve, is_useful)
-    return Limited(booster, curve, pairs.small_groups())
+    def is_useful(outputs: np.ndarray) -> bool:
+        return correction.skill(outputs).lead >= max(_NEAR_CHANCE[0] * first_lead, _NEAR_CHANCE[1])
+
+    def will_do(outputs: np.ndarray) -> bool:
+        return is_useful(outputs) and (pairs.excess(rates.of(outputs))[pairs.is_judged] <= 0).all()
+
+    path = trace_path(correction, pairs)
+    steps = [correction.outputs(multipliers) for multipliers in path]
+    start = line(margins_of(boosted.booster, judged.features))
+    # Where the aim costs too much, an earlier step may meet the limits with less to spare.
+    for step in reversed(range(len(path))):
+        booster, outputs = None, steps[step]
+        if step < len(path) - 1:
+            if not will_do(outputs):
+                continue
+            pairs.aim = np.maximum(pairs.aim, pairs.excess(rates.of(outputs)))
+        if step:
+            booster, outputs = _teach(correction, pairs, path[step], judged, start, margins, recipe)
+        if will_do(outputs):
+            curve = _curve(correction, pairs, [*steps[:step], outputs], unit)
+            return Limited(booster, curve, pairs.small_groups())
+        steps[step] = outputs
+    raise _unreachable(_curve(correction, pairs, list(filter(is_useful, steps)), unit))
+
+
+def _curve(
+    correction: Correction, pairs: Pairs, steps: list[np.ndarray], unit: float
+) -> dict[str, np.ndarray]:
+    points = [(*pairs.reached(each), *correction.skill(each)) for each in steps]
+    curve = dict(zip((*Reached._fields, *Skill._fields), np.array(points).T, strict=True))
+    del curve["lead"]
+    return curve | {key: unit * curve[key] for key in ("gap", "gap_error")}
 
 
 def _judged_rows(everyone: Sample, folds: list[Fold]) -> Sample:
@@ -135,16 +157,24 @@ def _teach(
     return min(tried, key=lambda each: each[0])[1:]
 
 
-def _refuse(curve: dict[str, np.ndarray], is_useful: np.ndarray) -> NoReturn:
+def _at_chance(is_regression: bool) -> ValueError:
+    remedy = "" if is_regression else ' If a class is rare, set class_weight="balanced".'
+    return ValueError(
+        "Even without limits, the model's held-out predictions are no better than chance, so its "
+        f"gaps would mean nothing.{remedy} Check that X has columns that predict y."
+    )
+
+
+def _unreachable(curve: dict[str, np.ndarray]) -> ValueError:
     reachable = [
-        f"{name} of {best(curve[key][is_useful]):.3g}"
+        f"{name} of {best(curve[key]):.3g}"
         for key, name, best in (
-            ("gap", "a gap", np.min),
-            ("impact_ratio", "an impact ratio", np.max),
+            ("gap", "a gap", np.nanmin),
+            ("impact_ratio", "an impact ratio", np.nanmax),
         )
         if not np.isnan(curve[key]).all()
     ]
-    raise ValueError(
+    return ValueError(
         "The limits could be met only by a model near chance, if at all. The best that a useful "
         f"one reached is {' and '.join(reachable) or 'unknown, since no group is large enough'}. "
         "Loosen the limits to somewhat beyond that, or let the trees read the protected columns, "

@@ -5,11 +5,13 @@ the adversary can move it and the trees can be fitted to wherever it arrives.
 """
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 _FEW_ROWS = 256
+_SMALL_COUNT = 10
 
 
 class Line(NamedTuple):
@@ -22,10 +24,26 @@ class Line(NamedTuple):
         return self.slope * margins + self.intercepts
 
 
-class Loss(ABC):
-    """`together` says that a row's labels are one target, and so never part."""
+def typical_weight(weights: np.ndarray) -> float | None:
+    """Return the weight of one observation, or None if the positive `weights` count rows.
 
-    together: bool
+    Counts are whole, and in a table of any length some are small. A survey's weights are not.
+    """
+    are_whole = np.isclose(weights, np.rint(weights), rtol=1e-6).mean() > 0.99
+    if are_whole and (len(weights) <= _FEW_ROWS or np.mean(weights <= _SMALL_COUNT) >= 0.1):
+        return None
+    return float(np.average(weights, weights=weights))
+
+
+@dataclass(frozen=True)
+class Loss(ABC):
+    """`together` says that a row's labels are one target, and so never part.
+
+    `unit` is the :func:`typical_weight`.
+    """
+
+    together: ClassVar[bool]
+    unit: float | None = field(default=None, kw_only=True)
 
     @abstractmethod
     def booster_parameters(self) -> dict[str, Any]:
@@ -76,12 +94,16 @@ class Loss(ABC):
         count one by one. Otherwise a heavy row is only important, and splitting it would leak.
         """
         conflicting = np.count_nonzero(self.observations(mass), axis=1) > 1
-        return conflicting.mean() > 0.01 or len(mass) <= min(_FEW_ROWS, mass.sum() / 10)
+        are_few = len(mass) <= min(_FEW_ROWS, self.in_rows(mass).sum() / 10)
+        return are_few or (self.unit is None and conflicting.mean() > 0.01)
+
+    def in_rows(self, mass: np.ndarray) -> np.ndarray:
+        return mass if self.unit is None else mass / self.unit
 
     def count(self, mass: np.ndarray) -> float:
         """Return how many observations the mass stands for."""
         n_distinct = np.count_nonzero(self.observations(mass))
-        return float(max(n_distinct, mass.sum() if self.has_repeats(mass) else 0))
+        return float(max(n_distinct, self.in_rows(mass).sum() if self.has_repeats(mass) else 0))
 
     def effective_size(self, mass: np.ndarray) -> float:
         """Return how many evenly labelled rows would tell as much as these distinct ones."""

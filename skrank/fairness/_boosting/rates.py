@@ -121,7 +121,7 @@ class Pairs:
         values, variances = self.rates.of(outputs), self.rates.variances(outputs)
         high, low = values[self.high], values[self.low]
         gaps = np.where(self.is_judged & ~self.is_ratio, high - low, np.nan)
-        ratios = np.divide(low, high, out=np.ones(len(low)), where=high > 0)
+        ratios = np.divide(low, high, out=np.full(len(low), np.nan), where=high > 0)
         ratio_errors = self._errors(variances, ratios) / np.maximum(high, 1e-9)
         gap, gap_error = _largest(gaps, self._errors(variances, 1.0))
         ratio, error = _largest(

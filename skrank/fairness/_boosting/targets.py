@@ -11,6 +11,7 @@ from skrank._core.table.containers import as_column
 from skrank._core.table.labels import positions_in, read_classes
 from skrank._core.table.values import as_numbers, column_kind
 from skrank.fairness._boosting.log_loss import LogLoss
+from skrank.fairness._boosting.loss import typical_weight
 from skrank.fairness._boosting.squared_loss import SquaredLoss
 from skrank.fairness._transport.problem import as_mix
 
@@ -45,7 +46,10 @@ class Classes:
             -(np.sqrt(np.arange(1.0, shape[0] + 1))[:, None] * mass).sum(axis=0)
         )
         self.labels, mass = np.argsort(self.order)[self.labels], mass[:, self.order]
-        self.loss = LogLoss(_class_prior(self._class_weight, self.classes[self.order], mass.sum(0)))
+        self.loss = LogLoss(
+            _class_prior(self._class_weight, self.classes[self.order], mass.sum(0)),
+            unit=typical_weight(weights),
+        )
         return np.ascontiguousarray(mass)
 
     def strata(self, mass: np.ndarray) -> np.ndarray:
@@ -87,7 +91,9 @@ class Amounts:
             np.cov(unit, aweights=weights, ddof=0) ** 0.5,
         )
         self.shift, self.scale = float(low + span * mean), float(span * (spread or 1.0))
-        self.loss = SquaredLoss((np.array([0.0, 1.0]) - mean) / (spread or 1.0))
+        self.loss = SquaredLoss(
+            (np.array([0.0, 1.0]) - mean) / (spread or 1.0), unit=typical_weight(weights)
+        )
         return np.column_stack([1 - unit, unit]) * weights[:, None]
 
     def strata(self, mass: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier, is_regressor
+from sklearn.pipeline import Pipeline
 
 from skrank._core.checks import check_choice, check_sample_weight, check_vector
 from skrank._core.table.bins import FEW_VALUES, has_many_values
@@ -100,6 +101,14 @@ def target_type_of(estimator: Any, target_type: str = "auto") -> str:
     if hasattr(estimator, "classes_") or (has_tags and is_classifier(estimator)):
         return "classes"
     return "continuous" if has_tags and is_regressor(estimator) else "auto"
+
+
+def pos_label_of(estimator: Any, pos_label: Any) -> Any:
+    """Without a `pos_label`, take that of the model, which may be in a search or a Pipeline."""
+    model = getattr(estimator, "best_estimator_", estimator)
+    if pos_label is None and isinstance(model, Pipeline):
+        return pos_label_of(model[-1], None)
+    return getattr(model, "pos_label", None) if pos_label is None else pos_label
 
 
 def read_outcomes(

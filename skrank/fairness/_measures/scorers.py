@@ -19,6 +19,7 @@ from skrank.fairness._measures.outcomes import (
     TARGET_TYPES,
     Amounts,
     Outcomes,
+    pos_label_of,
     read_outcomes,
     target_type_of,
 )
@@ -54,7 +55,7 @@ def make_gap_scorer(
     min_count : int, default=1
         A rate that rests on fewer rows of a fold is left out of the gap, with a warning.
     pos_label : label, default=None
-        The favourable class, as for :func:`group_gaps`.
+        The favourable class. By default the model's own `pos_label`, or as for :func:`group_gaps`.
     target_type : {"auto", "classes", "continuous"}, default="auto"
         "auto" goes by whether the estimator is a classifier or a regressor.
 
@@ -135,7 +136,8 @@ class _GapScorer(Scorer, Saved):
         check_row_order(X=X, y=y, sample_weight=sample_weight)
         groups = intersect(column_groups(X, self.protected, self.bins))
         kind = target_type_of(estimator, self.target_type)
-        outcomes = read_outcomes(y, estimator.predict(X), self.pos_label, kind, sample_weight)
+        pos_label = pos_label_of(estimator, self.pos_label)
+        outcomes = read_outcomes(y, estimator.predict(X), pos_label, kind, sample_weight)
         field = field_of(self.statistic, isinstance(outcomes, Amounts))
         if _is_useless(outcomes):
             return np.nan

@@ -15,12 +15,15 @@ from fairlearn.metrics import (
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.optimize import approx_fprime
+from sklearn.pipeline import make_pipeline
 
 from skrank import BuDROClassifier, BuDRORegressor
-from skrank.fairness import group_gaps
+from skrank.fairness import audit, group_gaps, make_gap_scorer
 from skrank.fairness._attributes.groups import Groups
+from skrank.fairness._boosting import gap_limits
 from skrank.fairness._boosting.corrections import ClassCorrection
 from skrank.fairness._boosting.log_loss import LogLoss
+from skrank.fairness._boosting.multipliers import trace_path
 from skrank.fairness._boosting.rates import Comparison, Rates
 
 QUICK = {"n_estimators": 20, "learning_rate": 0.25, "max_depth": 3, "shard_size": 256}
@@ -192,3 +195,39 @@ def test_the_derivatives_of_a_correction_are_those_of_its_values():
 def test_a_bad_limit_is_explained(settings, message):
     with pytest.raises(ValueError, match=message):
         fitted(**settings)
+
+
+@pytest.mark.parametrize("scale", [1.0, 5000.0])
+def test_a_surveys_weights_do_not_pass_for_more_rows(scale):
+    weights = scale * np.random.default_rng(0).uniform(0.5, 1.5, 3000)
+    train, new = (each.round(1) for each in (X[["sex", "skill", "height"]][:3000], NEW))
+    model = BuDROClassifier("sex", max_gap=0.15, **QUICK | {"max_depth": 10})
+    model.fit(train, SCORE[:3000] > 0, sample_weight=weights.round(3 if scale == 1 else 0))
+    accuracy = model.score(new[list(train)], NEW_SCORE > 0)
+    assert 0.015 < model.gap_error_ < 0.04
+    assert model.gap_curve_["score"].iloc[-1] == pytest.approx(accuracy, abs=0.03)
+
+
+def test_a_model_that_never_predicts_the_rare_class_is_not_called_fair():
+    is_rare = SCORE + np.random.default_rng(0).logistic(0, 6, len(X)) > 18
+    with pytest.raises(ValueError, match=r"Even without limits.*class_weight"):
+        fitted(y=is_rare, min_impact_ratio=0.8)
+
+
+def test_the_audit_and_the_scorer_take_the_models_favourable_class():
+    y = np.where(SCORE > 1.5, "approve", "refuse")
+    model = make_pipeline(BuDROClassifier("sex", pos_label="approve", **QUICK)).fit(X, y)
+    approved = model.predict(X) == "approve"
+    ratio = demographic_parity_ratio(approved, approved, sensitive_features=X["sex"])
+    assert make_gap_scorer("sex", statistic="impact_ratio")(model, X, y) == pytest.approx(ratio)
+    assert audit(model, X[:500], y[:500], "sex").positive_label == "approve"
+
+
+def test_where_the_aim_leaves_chance_an_earlier_step_that_meets_the_limit_is_taken(monkeypatch):
+    def overshooting(correction, pairs):
+        path = trace_path(correction, pairs)
+        return [*path, 100 * np.eye(correction.size)[0]]  # Predicts one class.
+
+    monkeypatch.setattr(gap_limits, "trace_path", overshooting)
+    model = fitted(max_gap=0.1)
+    assert model.gap_ <= 0.1 and model.score(NEW, NEW_SCORE > 0) > 0.7
