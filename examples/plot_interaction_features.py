@@ -12,8 +12,9 @@ screen finds the pair, and gives a linear model one more feature for it.
 import matplotlib.pyplot as plt
 import pandas as pd
 from sklearn.compose import make_column_transformer
-from sklearn.linear_model import RidgeCV
-from sklearn.model_selection import GroupKFold, cross_val_score
+from sklearn.datasets import load_digits
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.model_selection import GroupKFold, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklego.datasets import load_chicken
@@ -38,4 +39,14 @@ print("R² in each held-out fold:", pd.DataFrame(scores).round(3), sep="\n")
 crosses = InteractionFeatures().fit(X, y)
 print(crosses.pairs_[["first", "second", "p_adjusted", "effect_size"]])
 InteractionDisplay(crosses).plot_pair(0)
+
+# %%
+# A wider table
+# -------------
+# Whether a handwritten digit is odd, from its 64 pixels, which make 2,016 pairs.
+X, digit = load_digits(return_X_y=True)
+folds = KFold(5, shuffle=True, random_state=0)
+for name, first_step in (("Linear", None), ("With 20 crosses", InteractionFeatures(20))):
+    model = make_pipeline(first_step, StandardScaler(), LogisticRegression())
+    print(f"{name}: accuracy {cross_val_score(model, X, digit % 2, cv=folds).mean():.3f}")
 plt.show()
