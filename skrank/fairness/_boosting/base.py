@@ -75,7 +75,7 @@ class BuDRO(ShowsReading, Saved, BaseEstimator):
             )
         check_row_order(X=X, y=y, sample_weight=sample_weight)
         check_row_order(X_val=X_val, y_val=y_val)
-        vars(self).pop("_trees", None)  # A fit that fails must not leave a stale model.
+        self.__dict__.pop("_trees", None)  # A fit that fails must not leave a stale model.
         X, table, weights, kept = read_weighted(self, X, sample_weight)
         target = self._read_target(y, len(weights), kept)
         check_mass(self, weights[kept], target.n_labels)

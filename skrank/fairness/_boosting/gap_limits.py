@@ -22,7 +22,7 @@ from skrank.fairness._boosting.rates import Comparison, Pairs, Rates, Reached
 from skrank.fairness._boosting.rounds import Boosted, Recipe, Sample, boost
 from skrank.fairness._boosting.trees import margins_of
 
-_LESSON = {"n_rounds": 40, "max_depth": 6, "learning_rate": 0.5}
+_LESSON: dict[str, Any] = {"n_rounds": 40, "max_depth": 6, "learning_rate": 0.5}
 _LESSONS = 4
 _CLOSE = 0.15  # Of a pair's room. At most half of the way from its aim to its limit, too.
 _NEAR_CHANCE = (0.2, 0.01)  # A lead under this share of the first model's, or under this itself.
