@@ -30,6 +30,8 @@ from skrank.interaction._statistics.main_effects import Fit, fit_main_effects
 
 _MOST_BINS = 32
 
+_WIDE = 100
+
 
 class Screened(NamedTuple):
     """What a fit knew of the rows. No estimator keeps it."""
@@ -40,6 +42,9 @@ class Screened(NamedTuple):
     packed: Packed
     columns: np.ndarray  # The packed columns that are in pairs.
     fit: Fit | None
+
+
+_WIDE = 100
 
 
 class PairScreen(Saved, BaseEstimator):
@@ -235,7 +240,9 @@ class PairScreen(Saved, BaseEstimator):
         if self.main_effects != "auto":
             return self.main_effects
         is_binary = target.classes is not None and len(target.classes) == 2
-        return "pair" if is_binary and not curves and not packed.curves else "all"
+        # In a narrow table, a third column's effect would pass for its correlates' interaction.
+        is_wide = len(packed.codings) >= _WIDE
+        return "pair" if is_binary and is_wide and not curves and not packed.curves else "all"
 
     def _named_like_fit(self, X: Any) -> Any:
         """Drop names that fit did not see, which would contradict `get_feature_names_out`."""

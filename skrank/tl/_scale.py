@@ -14,7 +14,7 @@ class Values(NamedTuple):
     """How to test a matrix."""
 
     normalize: bool | np.ndarray  # As `rank_tests` takes it.
-    log_base: float | None  # Of the values that are tested.
+    log_base: float | None  # Of the values that are tested. NaN leaves no fold changes.
     record: dict[str, Any]  # For `uns`.
 
 
@@ -47,7 +47,9 @@ def read_values(
             'Leave normalize out or, if they are counts after all, pass scale="counts".'
         )
     if not (_needs_normalizing(found, survey) if normalize == "auto" else normalize):
-        return Values(False, found.log_base, _record(found, False))
+        # A ratio of the means of signed values, which may be centred, says nothing.
+        is_signed = found.name == "linear" and survey.n_negative
+        return Values(False, math.nan if is_signed else found.log_base, _record(found, False))
     return Values(True if survey.totals is None else survey.totals, math.e, _record(found, True))
 
 

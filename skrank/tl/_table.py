@@ -79,4 +79,5 @@ def marker_table(
             table[column] = values[names].to_numpy()[values.index.get_indexer(table["gene"]), codes]
         elif values is not None:
             table[column] = np.concatenate([values[name][:n_genes] for name in names])
-    return pd.DataFrame(table)
+    frame = pd.DataFrame(table)
+    return frame[frame["gene"].notna()].reset_index(drop=True)  # scanpy's filter blanks names.

@@ -63,7 +63,7 @@ def test_the_page_filters_zooms_hovers_and_drills_down_offline(tmp_path):
     playwright = pytest.importorskip("playwright.sync_api")
     if not (chromium := shutil.which("chromium")):
         pytest.skip("Chromium is not installed")
-    selector = InteractionSelector(20).fit(X, Y)
+    selector = InteractionSelector(20, main_effects="pair").fit(X, Y)
     InteractionDisplay(selector).save(tmp_path / "pairs.html")
     flags = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
     flags += ["--disable-background-networking", "--disable-component-update"]

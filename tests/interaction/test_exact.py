@@ -47,7 +47,7 @@ def test_the_top_list_equals_brute_force(case):
     X, y = CASES[case]()
     everything = brute_force(X, y)
     for n_pairs in (1, 10, 1000):
-        selector = InteractionSelector(n_pairs).fit(X, y)
+        selector = InteractionSelector(n_pairs, main_effects="pair").fit(X, y)
         assert selector.n_pairs_tested_ == len(everything)
         assert len(selector.pairs_) == min(n_pairs, len(everything))
         assert_is_top_of(selector.pairs_, everything)
@@ -58,24 +58,30 @@ def test_the_top_list_equals_brute_force(case):
 def test_the_top_list_of_real_mice_equals_brute_force(data_folder):
     mice = np.load(data_folder / "mice.npz")
     X, y = mice["X"][:, np.r_[1400:1480, 0:10346:130]], mice["coat"] == "black"
-    assert_is_top_of(InteractionSelector(500).fit(X, y).pairs_, brute_force(X, y))
+    assert_is_top_of(
+        InteractionSelector(500, main_effects="pair").fit(X, y).pairs_, brute_force(X, y)
+    )
 
 
 def test_missing_calls_in_only_one_tile_and_more_levels_in_another():
     X, y = genotypes(200, 270)
     X[:, :256] = X[:, :256].clip(0, 1)
     X[::7, 4] = -127
-    assert_is_top_of(InteractionSelector(300).fit(X, y).pairs_, brute_force(X, y))
+    assert_is_top_of(
+        InteractionSelector(300, main_effects="pair").fit(X, y).pairs_, brute_force(X, y)
+    )
 
 
 def test_ties_go_to_the_earlier_columns_at_every_length():
     X, y = genotypes(300, 3, frequencies=(0.3, 0.5))
     X = np.tile(X, 100)
-    pairs = InteractionSelector(10**6).fit(X, y).pairs_
+    pairs = InteractionSelector(10**6, main_effects="pair").fit(X, y).pairs_
     assert (pairs["statistic"][:10_000] == pairs["statistic"][0]).all()
     assert_frame_equal(pairs[:10_000], pairs[:10_000].sort_values(["first", "second"]))
     for n_pairs in (1, 7, 700):
-        assert_frame_equal(InteractionSelector(n_pairs).fit(X, y).pairs_, pairs[:n_pairs])
+        assert_frame_equal(
+            InteractionSelector(n_pairs, main_effects="pair").fit(X, y).pairs_, pairs[:n_pairs]
+        )
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -116,7 +122,7 @@ def test_groups_distances_and_anchors_leave_out_just_their_pairs(anchors, distan
     is_anchored = anchors is None or a.isin(anchors) | b.isin(anchors)
     pairs = pairs[((groups[a] != groups[b]) | is_far) & is_anchored]
     options = {"column_groups": groups, "column_positions": positions, "min_distance": distance}
-    selector = InteractionSelector(30, anchors=anchors, **options).fit(X, y)
+    selector = InteractionSelector(30, anchors=anchors, main_effects="pair", **options).fit(X, y)
     assert selector.n_pairs_tested_ == len(pairs)
     found = selector.pairs_.copy()
     assert anchors is None or found["first"].isin(anchors).all()

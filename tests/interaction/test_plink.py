@@ -39,7 +39,7 @@ def test_the_statistics_are_plinks(bed):
     command = [plink, "--bfile", prefix, "--out", prefix, *options]
     subprocess.run(command, check=True, capture_output=True)
     theirs = pd.read_csv(f"{prefix}.epi.cc", sep=r"\s+")
-    ours = InteractionSelector(1000).fit(bed).pairs_
+    ours = InteractionSelector(1000, main_effects="pair").fit(bed).pairs_
     both = ours.merge(theirs, left_on=["first", "second"], right_on=["SNP1", "SNP2"])
     assert len(both) == 780
     np.testing.assert_allclose(both["statistic"], both["STAT"], atol=2e-3)

@@ -73,7 +73,11 @@ def test_roc_statistics_equal_a_grid_search_whichever_class_is_the_cases(statist
         if statistic == "dss":
             expected -= max(on_a_grid(single, no_points) for single in singles)
         assert found == pytest.approx(expected, abs=0.01)
-    tests = InteractionSelector().fit(X, y).pairs_.merge(selector.pairs_, on=["first", "second"])
+    tests = (
+        InteractionSelector(main_effects="pair")
+        .fit(X, y)
+        .pairs_.merge(selector.pairs_, on=["first", "second"])
+    )
     np.testing.assert_allclose(tests["p_value_x"], tests["p_value_y"], rtol=1e-5)
 
 

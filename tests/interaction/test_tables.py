@@ -169,3 +169,42 @@ X, Y = genotypes(60, 6)
 def test_bad_input_is_refused_with_its_cause(options, arguments, message):
     with pytest.raises(ValueError, match=message):
         InteractionSelector(**options).fit(*arguments)
+
+
+def sizes(seed):
+    """Four measures of one size, which are nearly collinear."""
+    rng = np.random.default_rng(seed)
+    size = rng.gamma(4, 0.2, 4000)
+    columns = {
+        name: size**power * rng.normal(1, 0.02, 4000)
+        for name, power in zip("abcd", (1, 0.33, 0.35, 1.7), strict=True)
+    }
+    return pd.DataFrame(columns), rng.normal(size=4000)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_threshold_in_one_column_makes_no_pairs_among_its_correlates(seed):
+    X, noise = sizes(seed)
+    assert (
+        InteractionSelector().fit(X, 2 * (X["a"] >= 1) + noise / 2).pairs_["p_adjusted"][0] > 0.01
+    )
+
+
+def test_in_a_narrow_table_of_flags_a_third_columns_effect_makes_no_pair():
+    rng = np.random.default_rng(0)
+    a, b = rng.random((2, 6000)) < 0.5
+    X = pd.DataFrame({"a": a, "b": b, "c": (a & b) ^ (rng.random(6000) < 0.1)})
+    y = rng.random(6000) < 0.2 + 0.5 * X["c"]
+    assert InteractionSelector(main_effects="pair").fit(X, y).pairs_["p_adjusted"][0] < 1e-6
+    assert InteractionSelector().fit(X, y).pairs_["p_adjusted"][0] > 0.01
+
+
+def test_a_covariate_of_small_groups_counts_and_an_identifier_is_refused():
+    rng = np.random.default_rng(0)
+    site = np.arange(1200) // 4
+    X = pd.DataFrame(rng.normal(size=(300, 2))[site], columns=["a", "b"])
+    y = X["a"] * X["b"] + rng.normal(size=1200)
+    screen = InteractionSelector().fit(X, y, covariates=[f"site {n}" for n in site])
+    assert screen.pairs_["p_adjusted"][0] > 0.5
+    with pytest.raises(ValueError, match="1,200 levels in 1,200 rows"):
+        screen.fit(X, y, covariates=[f"person {n}" for n in range(1200)])

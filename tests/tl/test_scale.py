@@ -150,3 +150,14 @@ def test_marker_curve_follows_the_same_rule():
     with pytest.raises(ValueError, match="nothing shows its scale"):
         curve(AMBIENT)
     assert curve(AMBIENT, scale="counts").equals(curve(AMBIENT, normalize=True))
+
+
+def test_signed_values_have_no_fold_changes_and_filtered_genes_no_rows():
+    rng = np.random.default_rng(0)
+    groups = pd.DataFrame({"kind": pd.Categorical(["a", "b"] * 50)}, index=map(str, range(100)))
+    adata = anndata.AnnData(rng.normal(0.2, 1, size=(100, 30)), groups)
+    tl.rank_genes_groups(adata, "kind", scale="linear")
+    result = adata.uns["rank_genes_groups"]
+    assert np.isnan(result["logfoldchanges"]["a"]).all()
+    result["names"]["a"][3:] = np.nan
+    assert tl.marker_table(adata)["group"].value_counts().to_dict() == {"a": 3, "b": 30}

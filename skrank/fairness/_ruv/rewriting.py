@@ -69,7 +69,9 @@ def _runs(table: Table) -> list[slice]:
 def _is_text(raw: Any) -> bool:
     if isinstance(raw, Text) or isinstance(raw.dtype, pd.StringDtype):
         return True
-    return raw.dtype == object and any(isinstance(value, str) for value in raw)
+    if raw.dtype != object:
+        return False
+    return any(isinstance(value, str) for value in raw) or bool(pd.isna(raw).all())
 
 
 def _as_raw(table: Table, position: int, values: np.ndarray, raw: Any) -> np.ndarray:

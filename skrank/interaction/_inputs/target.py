@@ -10,7 +10,6 @@ from skrank._core.checks import check_vector
 from skrank._core.table.bins import has_many_values
 from skrank._core.table.containers import as_column, as_table, take_rows
 from skrank._core.table.labels import encode_labels
-from skrank._core.table.privacy import forget_rare_levels
 from skrank._core.table.reading import read_table
 from skrank._core.table.values import as_numbers, column_kind, with_distinct_values
 from skrank.interaction._inputs.curves import Curve, category_curve, number_curve
@@ -87,10 +86,15 @@ def read_covariates(covariates: Any, n_rows: int, rows: np.ndarray | None) -> li
     if covariates.shape[0] != n_rows:
         raise ValueError(
             f"covariates has {covariates.shape[0]} rows, and X has {n_rows}. Give their values, "
-            "with one row for each row of X."
+            "not their names, with one row for each row of X."
         )
     table = read_table(covariates if rows is None else take_rows(covariates, rows))
-    table = forget_rare_levels(table, np.ones(table.shape[0]))
+    for position, levels in table.schema.levels.items():
+        if 2 * len(levels) > table.shape[0]:
+            raise ValueError(
+                f"The covariate {table.schema.name(position)!r} has {len(levels):,} levels in "
+                f"{table.shape[0]:,} rows, which leaves nothing to test. Drop it, or merge levels."
+            )
     return [
         category_curve(values)
         if kind == "category"

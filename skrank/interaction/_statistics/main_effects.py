@@ -16,7 +16,10 @@ from skrank.interaction._inputs.target import Target
 from skrank.interaction._statistics.tails import surprise
 
 _ROUNDS = 4
-_MOST_SWEEPS = 60
+_MOST_SWEEPS = 1000  # Columns that are nearly collinear take hundreds.
+_MOST_JUMPS = 8
+_SLICES = 64  # Of a piece, in which to look for a jump.
+_EVIDENT_JUMP = 6.0
 _CONVERGED = 0.3  # The χ² that a whole sweep may still gain.
 _ROWS_PER_HEIGHT = 5
 _LEAST_NOISE = 1e-6  # As a share of y's variance. Below it, the fit's own error would be tested.
@@ -70,6 +73,11 @@ def fit_main_effects(
         if len(chosen) == n_before:
             break
         model.converge()
+    for _ in range(_MOST_JUMPS):
+        if (jump := model.find_jump()) is None or not model.has_room(jump):
+            break
+        model.add(jump)
+        model.converge()
     return Fit(model.observed, model.expected, None if model.is_logit else model.noise)
 
 
@@ -99,6 +107,27 @@ class _Model:
         n_parts = max(len(self.observed) - 1, 1)
         gain = sum(step[1] for step in steps) * n_parts / len(steps)
         return surprise(gain / self.noise, n_parts * max(steps[0][2] - 1, 1))
+
+    def find_jump(self) -> Curve | None:
+        """Return a term for the clearest threshold that straight pieces have missed, if any is.
+
+        Left in the residuals, it would pass for an interaction of the columns correlated with it.
+        """
+        curves = [curve for curve, _ in self.terms]
+        found = [(curve, output) for curve in curves for output in self.outputs]
+        drifts = [self._drift(*each) for each in found]
+        if max(drifts, default=0) < _EVIDENT_JUMP:
+            return None
+        curve, output = found[np.argmax(drifts)]
+        places, codes = np.unique(curve.places, return_inverse=True)
+        last = np.abs(np.bincount(codes, self.residuals[output]).cumsum()).argmax()
+        return Curve((curve.places > places[last]).astype(np.float32), 2)
+
+    def _drift(self, curve: Curve, output: int) -> float:
+        """Return the largest squared running sum of residuals, over its variance in one piece."""
+        sums = np.bincount((curve.places * _SLICES).astype(np.intp), self.residuals[output])
+        variance = self.noise * self.weights[output].sum() / min(curve.size, _SLICES)
+        return float(np.square(sums.cumsum()).max() / max(variance, 1e-300))
 
     def has_room(self, curve: Curve) -> bool:
         return (self.n_heights + curve.size - 2) * _ROWS_PER_HEIGHT <= self.n_rows
