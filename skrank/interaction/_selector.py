@@ -36,7 +36,7 @@ class InteractionSelector(SelectorMixin, PairScreen):
         Whose main effects the default statistic removes. ``"pair"`` is each pair's own, by the
         exact likelihood-ratio test. ``"all"`` first fits an additive model of all columns and
         covariates, and takes the test's score form on its residuals. ``"auto"`` is ``"pair"`` for
-        two classes without covariates, if X has 100 columns or more, each of at most `n_bins` values.
+        two classes without covariates, in 100 columns or more of at most `n_bins` values each.
     anchors : names, positions or mask, optional
         Try only the pairs that hold one of these columns.
     column_groups : array-like of shape (n_features,), optional

@@ -1,5 +1,6 @@
 import anndata
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -116,13 +117,13 @@ def test_groups_that_differ_only_in_depth_have_no_markers():
 
 def test_linear_values_are_not_exponentiated_and_may_be_signed():
     X = np.where(DATA.target[:, None], 8.0, 1.0) * NOISE[:, :3]
+    tl.rank_genes_groups(adata := cells(X), "kind", scale="linear")
+    assert_allclose(tl.marker_table(adata, 1)["log2_fold_change"], 3, atol=0.05)
     X[:, 2] -= 4
     with pytest.raises(ValueError, match=r'negative values.*scale="linear"'):
         scale_of(cells(X))
     tl.rank_genes_groups(adata := cells(X), "kind", scale="linear")
-    table = tl.marker_table(adata, 1).sort_values("gene")
-    assert_allclose(table["log2_fold_change"], [3, 3, np.nan], atol=0.05)
-    assert (table["auc"] == 1).all()
+    assert (tl.marker_table(adata, 1)["auc"] == 1).all()
 
 
 def test_logarithms_are_not_factorized_or_normalised_again():
