@@ -70,11 +70,11 @@ def test_requests_past_a_limit_are_refused_under_a_memory_cap():
         import skrank as sk
 
         wide, ids = sparse.eye_array(50_000, 2_000_000, format="csr"), np.arange(50_000).astype(str)
-        tall = np.random.default_rng(0).normal(size=(1_000_000, 3))
+        ids, tall = ids.astype(object), np.random.default_rng(0).normal(size=(1_000_000, 3))
         requests = [
             (sk.RankCorrSelector(), wide, ids),
             (sk.SampledNMF(1000), wide, None),
-            (sk.RUVDebiaser("id"), pd.DataFrame({"id": ids, "x": tall[:50_000, 0]}), None),
+            (sk.RUVDebiaser("id"), pd.DataFrame({"id": "P" + ids, "x": tall[:50_000, 0]}), None),
             (sk.BuDROClassifier(0, shard_size=None), tall, tall[:, 1] > 0),
         ]
         held = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
