@@ -175,8 +175,8 @@ def _unreachable(curve: dict[str, np.ndarray]) -> ValueError:
         if not np.isnan(curve[key]).all()
     ]
     return ValueError(
-        "The limits could be met only by a model near chance, if at all. The best that a useful "
+        "Nothing but a model near chance was found to meet the limits. The best that a useful "
         f"one reached is {' and '.join(reachable) or 'unknown, since no group is large enough'}. "
-        "Loosen the limits to somewhat beyond that, or let the trees read the protected columns, "
-        "with split_on_protected=True."
+        "Loosen the limits to somewhat beyond that. Tight ones are easier to meet for trees that "
+        "read the protected columns, with split_on_protected=True."
     )
