@@ -21,11 +21,12 @@ from skrank.fairness._boosting.proxies import proxy_scores
 from skrank.fairness._boosting.rates import Comparison, Pairs, Rates, Reached
 from skrank.fairness._boosting.rounds import Boosted, Recipe, Sample, boost
 from skrank.fairness._boosting.trees import margins_of
+from skrank.fairness._measures.outcomes import LEAST_LEAD
 
 _LESSON: dict[str, Any] = {"n_rounds": 40, "max_depth": 6, "learning_rate": 0.5}
 _LESSONS = 4
 _CLOSE = 0.15  # Of a pair's room. At most half of the way from its aim to its limit, too.
-_NEAR_CHANCE = (0.2, 0.01)  # A lead under this share of the first model's, or under this itself.
+_LEAD_TO_KEEP = 0.2  # Of the uncorrected model's lead over chance.
 
 
 @dataclass(frozen=True)
@@ -55,21 +56,22 @@ def meet_limits(
     `everyone` holds all distinct rows. Gaps are reported in multiples of `unit`.
     """
     loss = recipe.loss
-    margins, judged = line(pooled(folds)[0]), _judged_rows(everyone, folds)
+    raw_margins, mass = pooled(folds)
+    rows = np.concatenate([fold.held.rows for fold in folds])
+    margins, judged = line(raw_margins), replace(everyone[rows], mass=mass)
     parts = [Groups(part.codes[judged.rows], part.labels) for part in groups]
     rates = Rates(comparisons, parts, loss.in_rows(judged.mass), loss.has_repeats(everyone.mass))
     kind: Any = MeanCorrection if loss.together else ClassCorrection
     correction = kind(
         loss, margins, judged.mass, _proxies(comparisons, groups, folds, recipe), rates
     )
-    pairs = Pairs(rates, correction.outputs_of(margins))
-
-    first_lead = correction.skill(correction.outputs_of(margins)).lead
-    if not first_lead >= _NEAR_CHANCE[1]:
+    uncorrected = correction.outputs_of(margins)
+    pairs, first_lead = Pairs(rates, uncorrected), correction.skill(uncorrected).lead
+    if not first_lead >= LEAST_LEAD:
         raise _at_chance(loss.together)
 
     def is_useful(outputs: np.ndarray) -> bool:
-        return correction.skill(outputs).lead >= max(_NEAR_CHANCE[0] * first_lead, _NEAR_CHANCE[1])
+        return correction.skill(outputs).lead >= max(_LEAD_TO_KEEP * first_lead, LEAST_LEAD)
 
     def will_do(outputs: np.ndarray) -> bool:
         return is_useful(outputs) and (pairs.excess(rates.of(outputs))[pairs.is_judged] <= 0).all()
@@ -100,11 +102,6 @@ def _curve(
     curve = dict(zip((*Reached._fields, *Skill._fields), np.array(points).T, strict=True))
     del curve["lead"]
     return curve | {key: unit * curve[key] for key in ("gap", "gap_error")}
-
-
-def _judged_rows(everyone: Sample, folds: list[Fold]) -> Sample:
-    rows = np.concatenate([fold.held.rows for fold in folds])
-    return replace(everyone[rows], mass=pooled(folds)[1])
 
 
 def _proxies(
