@@ -23,6 +23,7 @@ _COLUMN_WEIGHT = 4.0
 _DISTANCE_WEIGHT = 0.03
 _GAP_LEFT = 0.08
 _ATTEMPTS = 10
+_EVIDENT = 3  # A hole where this many people were expected is half believed.
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +126,8 @@ def balance_crowds(
     arrived = by_group(landed, group, people.weights)
     gaps = imbalance(by_group(home, own, masses) + start - arrived)
     # Crowds also fill the holes that the other rows' small lumps leave among the patterns.
-    wanted[: len(examples)] -= min(strength, 1) * arrived[: len(examples)]
+    holes = _holes(arrived[: len(examples)], shares, people.counts.sum())
+    wanted[: len(examples)] -= min(strength, 1) * holes
     noise = np.sqrt((len(shares) - 1) / people.counts.sum())
     slack = abs(1 - strength)
     allowed = np.maximum(gaps * (_GAP_LEFT + slack), 0.4 * noise)
@@ -170,6 +172,17 @@ def balance_crowds(
     destinations = np.where((homes < 0) | (destinations < 0), homes, destinations)
     leaves_gaps = (is_checked & (gaps > 3 * noise) & (best[2] > 1.5 * allowed)).any()
     return Balance(row_keys(homes, groups), destinations, bool(leaves_gaps), flattened)
+
+
+def _holes(arrived: np.ndarray, shares: np.ndarray, n_people: float) -> np.ndarray:
+    """Return each group's excess in each standardised pattern, less what may be chance.
+
+    A small group misses most patterns by chance alone. Moving the others to where it happens to
+    be would mark every one of them in new rows.
+    """
+    fair = arrived.sum(axis=1, keepdims=True) * shares
+    expected = arrived.sum(axis=1, keepdims=True) * fair * n_people
+    return (arrived - fair) * expected / (expected + _EVIDENT)
 
 
 def _features(

@@ -1,19 +1,25 @@
 """Fit what happens to the features, and say where that falls short."""
 
 import warnings
+from itertools import count
 
 import numpy as np
 
-from skrank._core.table.typed import Schema
+from skrank._core.table.typed import Schema, Table
+from skrank.fairness._ruv.confounding import Confounding
+from skrank.fairness._ruv.gaps import Gaps
 from skrank.fairness._ruv.grouping import MAX_GROUPS
 from skrank.fairness._ruv.removal import Removal
 from skrank.fairness._ruv.repair import Repair, fit_repair
-from skrank.fairness._ruv.sample import draw_sample
+from skrank.fairness._ruv.sample import Sample, draw_sample
+from skrank.fairness._ruv.scales import Scale, encode
 from skrank.fairness._ruv.summary import summarize
+from skrank.fairness._ruv.ties import find_ties
 from skrank.fairness._ruv.training import Training
 
 _SAMPLE_VALUES = 2**22
 _SAMPLE_ROWS = 2**14, 2**17
+_FOLLOWER_SLACK = 2.5  # Times what a step may leave, which is still under a fifth of a clear gap.
 
 
 def check_features(
@@ -46,7 +52,7 @@ def repair_features(
             "fewer columns, merge their levels, or use keep_levels=False."
         )
     scales = sample.scales(features)
-    repair, flattened = fit_repair(sample, scales, strength)
+    repair, flattened, new = _fit_with_ties(sample, scales, strength)
     if flattened:
         warnings.warn(
             f"{_listed(training.schema, np.concatenate([s.columns for s in flattened]))} became "
@@ -54,13 +60,41 @@ def repair_features(
             "rows must move together. Add columns, or use keep_levels=False for a linear model.",
             stacklevel=3,
         )
-    new = {}
-    for position, rows, values in repair.changes(sample.table):
-        new[position] = sample.table.column(position).astype(np.float64)
-        new[position][rows] = values
     numbers = features[np.array(training.schema.kinds)[features] == "number"]
     discrete = np.setdiff1d(numbers, [each.columns[0] for each in scales if each.is_bin.any()])
     return repair, summarize(sample, scales, new, is_shifted=False), discrete
+
+
+def _fit_with_ties(
+    sample: Sample, scales: list[Scale], strength: float
+) -> tuple[Repair, list[Scale], dict[int, np.ndarray]]:
+    """Return what `fit_repair` does, and the sample's new columns.
+
+    A child that keeps a clear gap when it only follows is given steps of its own.
+    """
+    scales = [scale for scale in scales if scale.n_levels > 1]
+    ties = find_ties(scales, sample.table, sample.people.counts)
+    for attempt in count():
+        repair, flattened = fit_repair(sample, scales, ties, strength)
+        new = {}
+        for position, rows, values in repair.changes(sample.table):
+            new[position] = sample.table.column(position).astype(np.float64)
+            new[position][rows] = values
+        after = sample.table.replaced(new)
+        closed = [tie for tie in ties if not _keeps_gap(tie.child, sample, after, strength)]
+        if len(closed) == len(ties):
+            break
+        ties = closed if attempt < 2 else []
+    return repair, flattened, new
+
+
+def _keeps_gap(scale: Scale, sample: Sample, after: Table, strength: float) -> bool:
+    old, new = (encode([scale], table)[0][0] for table in (sample.table, after))
+    rows, partitions = (old >= 0) & (new >= 0), sample.grouping.partitions()
+    people = sample.people[rows]
+    explained = Confounding(sample.people, partitions).explained(old[rows], scale.n_levels, people)
+    gaps = Gaps(scale, old[rows], people, partitions, explained, strength)
+    return gaps.errors(new[rows])[0] > _FOLLOWER_SLACK
 
 
 def summarize_shift(

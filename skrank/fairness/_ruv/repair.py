@@ -13,10 +13,11 @@ from skrank.fairness._ruv.grouping import Grouping
 from skrank.fairness._ruv.information import association, evidence
 from skrank.fairness._ruv.people import People
 from skrank.fairness._ruv.sample import Sample
-from skrank.fairness._ruv.scales import Scale, encode
+from skrank.fairness._ruv.scales import NumberScale, Scale, encode
 from skrank.fairness._ruv.spots import Seeds, find_seeds
 from skrank.fairness._ruv.step_fitting import StepFitter
 from skrank.fairness._ruv.steps import Step
+from skrank.fairness._ruv.ties import Tie, follow_ties
 
 MAX_SHARES = 2**24
 _MAX_BAND = 0.15
@@ -30,22 +31,34 @@ _TREE_ROWS = 2**15
 
 @dataclass(frozen=True, eq=False)
 class Repair:
-    """The variables in the order in which they move, each with up to two steps."""
+    """The variables in the order in which they move, each with up to two steps.
+
+    The children of the `ties` are not among the `scales`: they follow afterwards.
+    """
 
     grouping: Grouping
     scales: list[Scale]
     steps: list[list[Step]]
     crowds: Crowds | None = None
+    ties: tuple[Tie, ...] = ()
 
     def moving_columns(self) -> list[int]:
         """Return the positions of the columns in which some row could move."""
         pairs = zip(self.scales, self.steps, strict=True)
-        return [int(j) for scale, steps in pairs if steps or self.crowds for j in scale.columns]
+        moving = [scale for scale, steps in pairs if steps or self.crowds]
+        for tie in self.ties:
+            if set(tie.parents) & set(moving):
+                moving.append(tie.child)
+        return [int(j) for scale in moving for j in scale.columns]
 
     def changes(self, table: Table) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         """Yield a column's position, the rows that move in it, and their new values or codes."""
-        if not self.scales:
-            return
+        for scale, rows, values in self._moves(table) if self.scales else ():
+            for position, each in zip(scale.columns, values, strict=True):
+                yield int(position), rows, each
+
+    def _moves(self, table: Table) -> Iterator[tuple[Scale, np.ndarray, list[np.ndarray]]]:
+        parents, moved = {parent for tie in self.ties for parent in tie.parents}, {}
         groups = self.grouping.encode(table)
         levels, places = encode(self.scales, table)
         seeds = find_seeds(self.scales, table, levels)
@@ -63,14 +76,18 @@ class Repair:
                 levels[j, gathered] = destinations
             if len(rows := np.flatnonzero(is_moved)):
                 values = scale.decode(levels[j, rows], places[j][rows])
-                for position, each in zip(scale.columns, values, strict=True):
-                    yield int(position), rows, each
+                if scale in parents:
+                    is_number = isinstance(scale, NumberScale)
+                    moved[scale] = rows, values[0] if is_number else levels[j, rows]
+                yield scale, rows, values
+        yield from follow_ties(self.ties, table, moved)
 
 
-def fit_repair(sample: Sample, scales: list[Scale], strength: float) -> tuple[Repair, list[Scale]]:
+def fit_repair(
+    sample: Sample, scales: list[Scale], ties: list[Tie], strength: float
+) -> tuple[Repair, list[Scale]]:
     """Return the repair, and the variables that it could even out only by making them constant."""
     people, partitions = sample.people, sample.grouping.partitions()
-    scales = [scale for scale in scales if scale.n_levels > 1]
     if not scales or not strength or np.ptp(people.groups) == 0:
         return Repair(sample.grouping, [], []), []
     n_groups = len(partitions[0])
@@ -83,6 +100,10 @@ def fit_repair(sample: Sample, scales: list[Scale], strength: float) -> tuple[Re
     z = np.array([evidence(*each, people, partitions) for each in zip(scales, levels, strict=True)])
     closeness = _closeness(levels)
     trusts = _trust(z, closeness)
+    if ties:
+        free = _pass_evidence_up(scales, ties, z, trusts)
+        scales, places = [scales[j] for j in free], [places[j] for j in free]
+        levels, z, trusts, closeness = levels[free], z[free], trusts[free], closeness[free][:, free]
 
     confounding = Confounding(people, partitions)
     seeds = find_seeds(scales, sample.table, levels)
@@ -118,13 +139,27 @@ def fit_repair(sample: Sample, scales: list[Scale], strength: float) -> tuple[Re
     if not any(steps):
         return Repair(sample.grouping, [], []), []
     if crowds.max() < 0:
-        return Repair(sample.grouping, scales, steps), []
+        return Repair(sample.grouping, scales, steps, None, tuple(ties)), []
     balance = balance_crowds(scales, levels, moved, crowds, people, strength)
     if balance.leaves_gaps and crowds.min() < 0:  # The other rows must make up for them.
         steps = move_all(balance.destinations)[0]
     order = np.argsort(balance.keys)
     placed = Crowds(balance.keys[order], balance.destinations[:, order])
-    return Repair(sample.grouping, scales, steps, placed), [scales[j] for j in balance.flattened]
+    repair = Repair(sample.grouping, scales, steps, placed, tuple(ties))
+    return repair, [scales[j] for j in balance.flattened]
+
+
+def _pass_evidence_up(
+    scales: list[Scale], ties: list[Tie], z: np.ndarray, trusts: np.ndarray
+) -> np.ndarray:
+    """Make a child's gap count as its parents', in place. Return the other variables."""
+    numbers = {scale: j for j, scale in enumerate(scales)}
+    for tie in ties[::-1]:
+        child, parents = numbers[tie.child], list({numbers[parent] for parent in tie.parents})
+        trusts[parents] = np.maximum(trusts[parents], trusts[child])
+        if len(parents) == 1:
+            z[parents] = np.maximum(z[parents], z[child])
+    return np.delete(np.arange(len(scales)), [numbers[tie.child] for tie in ties])
 
 
 def _check_size(scales: list[Scale], n_groups: int, table: Table) -> None:

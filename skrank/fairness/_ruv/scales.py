@@ -56,11 +56,19 @@ class NumberScale:
     def decode(self, levels: np.ndarray, places: np.ndarray) -> list[np.ndarray]:
         """Return the values at these levels and places, for each of `columns`."""
         lows, widths = (np.append(a, np.nan)[levels] for a in (self.lows, self.highs - self.lows))
-        values = lows + widths * np.nan_to_num(places, nan=0.5)
-        if self.quantum:
-            rounded = np.rint(values / self.quantum) * self.quantum
-            values = np.where(widths > 0, rounded.round(3) if self.quantum < 1 else rounded, values)
-        return [values]
+        return [self._rounded(lows + widths * np.nan_to_num(places, nan=0.5), widths > 0)]
+
+    def nearest(self, values: np.ndarray) -> np.ndarray:
+        """Return the nearest values to which a row may move. NaN stays."""
+        levels = np.searchsorted(self.cuts, values)
+        lows, highs = self.lows[levels], self.highs[levels]
+        return self._rounded(values.clip(lows, highs), highs > lows)
+
+    def _rounded(self, values: np.ndarray, in_bin: np.ndarray) -> np.ndarray:
+        if not self.quantum:
+            return values
+        rounded = np.rint(values / self.quantum) * self.quantum
+        return np.where(in_bin, rounded.round(3) if self.quantum < 1 else rounded, values)
 
 
 @dataclass(frozen=True, eq=False)

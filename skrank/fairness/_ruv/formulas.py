@@ -1,0 +1,143 @@
+"""Find numbers that were computed from others: sums, squares, logarithms, products and ratios."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from skrank.fairness._ruv.scales import NumberScale
+
+_VALUE, _SQUARE, _LOG = range(3)
+_TOLERANCE = 0.02  # In deviations. It allows for a result that was rounded.
+_EXACT = 1e-11  # As a share of the variance.
+_ROWS = 1024
+_ROWS_PER_TERM = 10
+_MAX_TERMS = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """The `child`'s `form` is `intercept` plus `slopes` times the `forms` of its `parents`."""
+
+    child: NumberScale
+    form: int
+    parents: list[NumberScale]
+    forms: list[int]
+    slopes: np.ndarray
+    intercept: float
+
+    def follow(self, own: np.ndarray, old: list[np.ndarray], new: list[np.ndarray]) -> np.ndarray:
+        """Return the child's values once its parents have moved. Each keeps its own remainder."""
+        child = self.child
+        with np.errstate(all="ignore"):
+            before, after = self._sum(old), self._sum(new)
+            remainder = _term(child, self.form, own) - before
+            total = after + np.where(np.isfinite(remainder), remainder, 0)
+            values = np.exp(total) if self.form == _LOG else total * child.deviation + child.lows[0]
+            is_kept = (np.abs(after - before) < 1e-5) | (np.isnan(own) & ~np.isnan(before))
+        is_kept |= np.isnan(values) & ~np.isnan(new).any(axis=0)  # The logarithm of a stray.
+        is_kept |= np.isnan(values) & (not child.has_missing)
+        return np.where(is_kept, own, child.nearest(values))
+
+    def _sum(self, parents: list[np.ndarray]) -> np.ndarray:
+        terms = zip(self.slopes, self.parents, self.forms, parents, strict=True)
+        return self.intercept + sum(slope * _term(*each) for slope, *each in terms)
+
+
+def find_formulas(scales: list[NumberScale], values: list[np.ndarray]) -> list[Formula]:
+    """Return formulas of which none has an earlier one's child as a parent.
+
+    The widest column is tried first, so that a total follows its parts, and not the reverse.
+    """
+    if len(scales) < 2:
+        return []
+    columns = np.array([each[:_ROWS] for each in values])
+    holes = np.isnan(columns)
+    owners, forms = np.array([(j, f) for j, each in enumerate(values) for f in _forms(each)]).T
+    terms = np.array([_term(scales[j], f, columns[j]) for j, f in zip(owners, forms, strict=True)])
+    is_free, formulas, searches = np.ones(len(scales), dtype=bool), [], {}
+    for child in np.argsort([-scale.deviation for scale in scales], kind="stable"):
+        rows = ~holes[child]
+        # Being missing must follow from the parents too, or nothing would repair it.
+        may_be_parent = is_free & ~(holes & rows).any(axis=1)
+        may_be_parent[child] = False
+        if (holes[may_be_parent].any(axis=0) != holes[child]).any():
+            continue
+        if (key := rows.tobytes()) not in searches:
+            searches = {key: _Search(terms[:, rows])}
+        for own in np.flatnonzero((owners == child) & (forms != _SQUARE)):
+            used = searches[key].explain(own, may_be_parent[owners])
+            if not used or (holes[owners[used]].any(axis=0) != holes[child]).any():
+                continue
+            slopes, intercept, error = _regress(terms[used][:, rows], terms[own, rows])
+            if error < _TOLERANCE * min(terms[own, rows].std(), 1):
+                parents, kinds = [scales[j] for j in owners[used]], forms[used].tolist()
+                formulas.append(
+                    Formula(scales[child], int(forms[own]), parents, kinds, slopes, intercept)
+                )
+                is_free[child] = False
+                break
+    return formulas
+
+
+def _forms(values: np.ndarray) -> list[int]:
+    low, high = np.nanmin(values), np.nanmax(values)
+    if not ((values > low) & (values < high)).any():
+        return [_VALUE]
+    return [_VALUE, _SQUARE, _LOG] if low > 0 else [_VALUE, _SQUARE]
+
+
+def _term(scale: NumberScale, form: int, values: np.ndarray) -> np.ndarray:
+    if form == _LOG:
+        return np.log(values)
+    scaled = ((values - scale.lows[0]) / scale.deviation).clip(-1e30, 1e30)
+    return scaled**2 if form == _SQUARE else scaled
+
+
+def _regress(terms: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, float, float]:
+    """Return the slopes, the intercept, and the deviation of the remainder."""
+    means = terms.mean(axis=1)
+    slopes = np.linalg.lstsq(terms.T - means, target - target.mean())[0]
+    remainder = target - slopes @ terms
+    return slopes, float(remainder.mean()), float(remainder.std())
+
+
+class _Search:
+    """Stepwise regression of one term on the others, from their correlations."""
+
+    def __init__(self, terms: np.ndarray) -> None:
+        terms = np.nan_to_num(terms)
+        terms -= terms.sum(axis=1, keepdims=True) / max(terms.shape[1], 1)
+        terms /= np.linalg.norm(terms, axis=1, keepdims=True) + 1e-300
+        self._correlations: Callable[[int], np.ndarray] = cache(lambda k: terms @ terms[k])
+        self._max_terms = min(_MAX_TERMS, terms.shape[1] // _ROWS_PER_TERM)
+        self._least_gain = max(0.02, 15 / max(terms.shape[1], 30))
+
+    def explain(self, target: int, is_allowed: np.ndarray) -> list[int]:
+        """Return few terms that leave next to nothing of the `target`, or none."""
+        shared, room = self._correlations(target).copy(), is_allowed.astype(np.float64)
+        directions, used, left = np.empty((self._max_terms, len(room))), list[int](), 1.0
+        while len(used) < self._max_terms and left > _EXACT:
+            gains = np.where(room > 1e-9, shared**2 / np.maximum(room, 1e-9), 0)
+            best = int(gains.round(13).argmax())
+            if gains[best] < self._least_gain * left:
+                break
+            earlier = directions[: len(used)]
+            direction = (self._correlations(best) - earlier[:, best] @ earlier) / room[best] ** 0.5
+            directions[len(used)] = direction
+            shared -= direction * direction[target]
+            room -= direction**2
+            left -= gains[best]
+            used.append(best)
+        return self._pruned(target, used, max(left, _EXACT)) if left < _TOLERANCE**2 else []
+
+    def _pruned(self, target: int, used: list[int], left: float) -> list[int]:
+        """Drop the terms that only stood in for later ones."""
+        while len(used) > 1:
+            inverse = np.linalg.inv([self._correlations(k)[used] for k in used])
+            losses = (inverse @ self._correlations(target)[used]) ** 2 / inverse.diagonal()
+            if losses.min() > left:
+                break
+            del used[losses.argmin()]
+        return used
