@@ -39,10 +39,10 @@ def find_lookups(
 ) -> list[Lookup]:
     """Return lookups of which none has an earlier one's child as its parent.
 
-    Of two variables that decide each other, a number leads, since its order means something.
+    Of two variables that decide each other, a category leads, since each of its levels is checked.
     """
     children = [j for j, scale in enumerate(scales) if not scale.is_bin.any()]
-    children.sort(key=lambda j: (scales[j].n_levels, not isinstance(scales[j], CategoryScale)))
+    children.sort(key=lambda j: (scales[j].n_levels, isinstance(scales[j], CategoryScale)))
     if not children:
         return []
     roughness = _roughness(readings, levels[children, :_GLANCE])
