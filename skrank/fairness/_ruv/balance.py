@@ -22,7 +22,7 @@ _OPTIONS = 64
 _COLUMN_WEIGHT = 4.0
 _DISTANCE_WEIGHT = 0.03
 _GAP_LEFT = 0.08
-_ATTEMPTS = 10
+_ATTEMPTS = 11
 _EVIDENT = 3  # A hole where this many people were expected is half believed.
 
 
@@ -158,7 +158,7 @@ def balance_crowds(
         excess[is_pattern] = np.linalg.norm(left[is_pattern]) / pattern_limit
         if excess.max() < best[0]:
             best = excess.max(), options[np.arange(len(masses)), choices], left
-        if excess.max() <= (1 if attempt < 3 else 1.6):
+        if excess.max() <= (1 if attempt < 4 else 1.6):
             break
         emphasis[excess > 1] *= 3
 
@@ -259,7 +259,7 @@ def _anneal(
     emphasis: np.ndarray,
     errors: np.ndarray,
     sums: np.ndarray,
-    seed: int,
+    attempt: int,
     choices: np.ndarray,
 ) -> None:
     """Choose among each crowd's `options`, to lower its `costs` plus the features' imbalances.
@@ -269,10 +269,11 @@ def _anneal(
     """
     n_crowds, n_options = options.shape
     n_steps = 2**16 + 64 * n_crowds
-    heat = masses.max() ** 2 * emphasis.max() * 4
+    # The first attempt stays cold, since heat shuffles crowds that had no need to move.
+    heat = masses.max() ** 2 * emphasis.max() * 4 if attempt else 1e-3 * masses.min()
     cooling = (1e-3 * masses.min() / heat) ** (1 / n_steps)
     for step in range(n_steps):
-        word = mix(np.uint64(step), seed)
+        word = mix(np.uint64(step), attempt)
         crowd = step % n_crowds
         old, new = choices[crowd], int(uniform(word) ** 2 * n_options)
         if new == old:

@@ -19,7 +19,7 @@ from skrank.fairness._ruv.training import Training
 
 _SAMPLE_VALUES = 2**22
 _SAMPLE_ROWS = 2**14, 2**17
-_FOLLOWER_SLACK = 2.5  # Times what a step may leave, which is still under a fifth of a clear gap.
+_FOLLOWER_SLACK = 2.5  # It may keep an eighth of its gap, and two standard errors.
 
 
 def check_features(
@@ -93,7 +93,7 @@ def _keeps_gap(scale: Scale, sample: Sample, after: Table, strength: float) -> b
     rows, partitions = (old >= 0) & (new >= 0), sample.grouping.partitions()
     people = sample.people[rows]
     explained = Confounding(sample.people, partitions).explained(old[rows], scale.n_levels, people)
-    gaps = Gaps(scale, old[rows], people, partitions, explained, strength)
+    gaps = Gaps(scale, old[rows], people, partitions, explained, strength, tolerance=0.8)
     return gaps.errors(new[rows])[0] > _FOLLOWER_SLACK
 
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
+from graphlib import TopologicalSorter
 
 import numpy as np
 
@@ -14,6 +15,7 @@ _EXACT = 1e-11  # As a share of the variance.
 _ROWS = 1024
 _ROWS_PER_TERM = 10
 _MAX_TERMS = 32
+_TRIED = 8  # The closest terms, whose columns are each tried as the only parent.
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,39 +48,66 @@ class Formula:
 
 
 def find_formulas(scales: list[NumberScale], values: list[np.ndarray]) -> list[Formula]:
-    """Return formulas of which none has an earlier one's child as a parent.
+    """Return formulas in an order in which each child comes after its parents.
 
-    The widest column is tried first, so that a total follows its parts, and not the reverse.
+    Those with one parent are sought first. Then a column that leads none is tried before one that
+    does, and one with more values or a wider one before others, so that a total follows its parts.
     """
     if len(scales) < 2:
         return []
-    columns = np.array([each[:_ROWS] for each in values])
-    holes = np.isnan(columns)
-    owners, forms = np.array([(j, f) for j, each in enumerate(values) for f in _forms(each)]).T
-    terms = np.array([_term(scales[j], f, columns[j]) for j, f in zip(owners, forms, strict=True)])
-    is_free, formulas, searches = np.ones(len(scales), dtype=bool), [], {}
-    for child in np.argsort([-scale.deviation for scale in scales], kind="stable"):
-        rows = ~holes[child]
+    columns = _Columns(scales, values)
+    below = np.eye(len(scales), dtype=bool)  # Each column, and all that follow from it.
+    formulas, parents = dict[int, Formula](), dict[int, list[int]]()
+    breadth = [scale.deviation for scale in scales], columns.variety
+    for has_one_parent in True, False:
+        for child in np.lexsort((*breadth, below.sum(axis=1) == 1))[::-1].tolist():
+            if child not in formulas and (
+                found := columns.fit(child, ~below[child], has_one_parent)
+            ):
+                formulas[child], parents[child] = found
+                below[below[:, parents[child]].any(axis=1)] |= below[child]
+    return [formulas[j] for j in TopologicalSorter(parents).static_order() if j in formulas]
+
+
+class _Columns:
+    """The forms of each number, as terms, on the first rows."""
+
+    def __init__(self, scales: list[NumberScale], values: list[np.ndarray]) -> None:
+        columns = np.array([each[:_ROWS] for each in values])
+        pairs = [(j, form) for j, each in enumerate(values) for form in _forms(each)]
+        self._terms = terms = np.array([_term(scales[j], form, columns[j]) for j, form in pairs])
+        self._scales, self._holes = scales, np.isnan(columns)
+        self._owners, self._forms = np.array(pairs).T
+        self._search = lru_cache(2)(lambda key: _Search(terms[:, np.frombuffer(key, bool)]))
+        self.variety = [len(np.unique(each)) for each in columns]
+
+    def fit(
+        self, child: int, is_allowed: np.ndarray, has_one_parent: bool
+    ) -> tuple[Formula, list[int]] | None:
+        """Return the child's shortest formula with its parents' numbers, if it has one."""
+        holes, owners, forms, rows = self._holes, self._owners, self._forms, ~self._holes[child]
         # Being missing must follow from the parents too, or nothing would repair it.
-        may_be_parent = is_free & ~(holes & rows).any(axis=1)
-        may_be_parent[child] = False
-        if (holes[may_be_parent].any(axis=0) != holes[child]).any():
-            continue
-        if (key := rows.tobytes()) not in searches:
-            searches = {key: _Search(terms[:, rows])}
+        is_allowed = is_allowed & ~(holes & rows).any(axis=1)
+        if not is_allowed.any() or (holes[is_allowed].any(axis=0) == rows).any():
+            return None
+        search, found = self._search(rows.tobytes()), []
         for own in np.flatnonzero((owners == child) & (forms != _SQUARE)):
-            used = searches[key].explain(own, may_be_parent[owners])
-            if not used or (holes[owners[used]].any(axis=0) != holes[child]).any():
-                continue
-            slopes, intercept, error = _regress(terms[used][:, rows], terms[own, rows])
-            if error < _TOLERANCE * min(terms[own, rows].std(), 1):
-                parents, kinds = [scales[j] for j in owners[used]], forms[used].tolist()
-                formulas.append(
-                    Formula(scales[child], int(forms[own]), parents, kinds, slopes, intercept)
-                )
-                is_free[child] = False
-                break
-    return formulas
+            choices = [is_allowed[owners]]
+            if has_one_parent:
+                nearest = np.argsort(-np.abs(search.correlations(own)) * choices[0], kind="stable")
+                choices = [choices[0] & (owners == j) for j in np.unique(owners[nearest[:_TRIED]])]
+            for used in filter(None, (search.explain(own, each) for each in choices)):
+                target = self._terms[own, rows]
+                slopes, intercept, error = _regress(self._terms[used][:, rows], target)
+                is_missing_alike = (holes[owners[used]].any(axis=0) != rows).all()
+                if is_missing_alike and error < _TOLERANCE * min(target.std(), 1):
+                    found.append((len(used), own, used, slopes, intercept))
+        if not found:
+            return None
+        _, own, used, slopes, intercept = min(found, key=lambda each: each[0])
+        parents = [self._scales[j] for j in owners[used]]
+        shape = self._scales[child], int(forms[own]), parents, forms[used].tolist()
+        return Formula(*shape, slopes, intercept), owners[used].tolist()
 
 
 def _forms(values: np.ndarray) -> list[int]:
@@ -110,13 +139,13 @@ class _Search:
         terms = np.nan_to_num(terms)
         terms -= terms.sum(axis=1, keepdims=True) / max(terms.shape[1], 1)
         terms /= np.linalg.norm(terms, axis=1, keepdims=True) + 1e-300
-        self._correlations: Callable[[int], np.ndarray] = cache(lambda k: terms @ terms[k])
+        self.correlations: Callable[[int], np.ndarray] = cache(lambda k: terms @ terms[k])
         self._max_terms = min(_MAX_TERMS, terms.shape[1] // _ROWS_PER_TERM)
         self._least_gain = max(0.02, 15 / max(terms.shape[1], 30))
 
     def explain(self, target: int, is_allowed: np.ndarray) -> list[int]:
         """Return few terms that leave next to nothing of the `target`, or none."""
-        shared, room = self._correlations(target).copy(), is_allowed.astype(np.float64)
+        shared, room = self.correlations(target).copy(), is_allowed.astype(np.float64)
         directions, used, left = np.empty((self._max_terms, len(room))), list[int](), 1.0
         while len(used) < self._max_terms and left > _EXACT:
             gains = np.where(room > 1e-9, shared**2 / np.maximum(room, 1e-9), 0)
@@ -124,7 +153,7 @@ class _Search:
             if gains[best] < self._least_gain * left:
                 break
             earlier = directions[: len(used)]
-            direction = (self._correlations(best) - earlier[:, best] @ earlier) / room[best] ** 0.5
+            direction = (self.correlations(best) - earlier[:, best] @ earlier) / room[best] ** 0.5
             directions[len(used)] = direction
             shared -= direction * direction[target]
             room -= direction**2
@@ -135,8 +164,8 @@ class _Search:
     def _pruned(self, target: int, used: list[int], left: float) -> list[int]:
         """Drop the terms that only stood in for later ones."""
         while len(used) > 1:
-            inverse = np.linalg.inv([self._correlations(k)[used] for k in used])
-            losses = (inverse @ self._correlations(target)[used]) ** 2 / inverse.diagonal()
+            inverse = np.linalg.inv([self.correlations(k)[used] for k in used])
+            losses = (inverse @ self.correlations(target)[used]) ** 2 / inverse.diagonal()
             if losses.min() > left:
                 break
             del used[losses.argmin()]

@@ -4,6 +4,8 @@ A gap is a difference between a part of the rows and all of them: in a category'
 number's mean, or in how often that is missing. Shrinkage and the luck of the hash leave some.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from skrank.fairness._ruv.people import People
@@ -14,7 +16,11 @@ _GAP_LEFT = 0.05
 
 
 class Gaps:
-    """A variable's gaps before it moves, and where they should end: at the `explained` ones."""
+    """A variable's gaps before it moves, and where they should end: at the `explained` ones.
+
+    `scores` are further quantities whose means must agree, each given level by level. A miss of
+    `tolerance` standard errors is always allowed.
+    """
 
     def __init__(
         self,
@@ -24,8 +30,11 @@ class Gaps:
         partitions: list[np.ndarray],
         explained: list[np.ndarray],
         strength: float,
+        scores: Sequence[np.ndarray] = (),
+        tolerance: float = 0.1,
     ) -> None:
         self._scale, self._people, self._partitions = scale, people, partitions
+        self._scores = scores
         self._values = None
         if isinstance(scale, NumberScale) and len(scale.lows) > 2:
             self._values = standard_scores(scale, np.bincount(levels, people.weights))[1]
@@ -40,7 +49,7 @@ class Gaps:
             bar = max(3.1, np.sqrt(2 * np.log(gaps.size)) + 0.7)
             doubt = ((bar + 0.7 - np.abs(gaps) / noise) / 0.7).clip(0, 1)
             slack = _GAP_LEFT * np.abs(gaps) + doubt * np.maximum(np.abs(gaps), 2 * noise)
-            self._goals.append((kept + (1 - strength) * gaps, slack + 0.1 * noise))
+            self._goals.append((kept + (1 - strength) * gaps, slack + tolerance * noise))
 
     def errors(self, levels: np.ndarray) -> tuple[float, list[np.ndarray]]:
         """Return the worst miss in units of its slack, and the misses that need correcting."""
@@ -54,7 +63,11 @@ class Gaps:
 
     def correct(self, target: np.ndarray, sizes: np.ndarray, errors: list[np.ndarray]) -> None:
         """Change `target`, in place, by minus the `errors`. `sizes` is leaves by groups."""
-        for parts, error in zip(self._partitions, errors, strict=True):
+        for parts, both in zip(self._partitions, errors, strict=True):
+            others, error = np.hsplit(both, [len(self._scores)])
+            for score, miss in zip(self._scores, others.T, strict=True):
+                if miss.any():  # Scores are alike, so each mends only a share.
+                    tilt_by(target, sizes, parts, score, -miss / others.any(axis=0).sum() ** 0.5)
             if self._values is not None:
                 tilt_by(target, sizes, parts, self._values, -error[:, 0])
                 if not self._scale.has_missing:
@@ -76,6 +89,10 @@ class Gaps:
             missing = means[:, -1] * self._scale.has_missing
             means = np.column_stack([present @ self._values / (present.sum(1) + 1e-300), missing])
             variances = np.array([1 / (1 - missing[-1]), missing[-1] * (1 - missing[-1])])
+        if self._scores:
+            present = table[:, : len(self._scores[0])]
+            others = present @ np.transpose(self._scores) / (present.sum(1, keepdims=True) + 1e-300)
+            means, variances = np.hstack([others, means]), np.append([1] * len(others.T), variances)
         return (means[:-1] - means[-1]) * (table[:-1].sum(axis=1, keepdims=True) > 1e-12), variances
 
 

@@ -17,7 +17,7 @@ from skrank.fairness._ruv.scales import NumberScale, Scale, encode
 from skrank.fairness._ruv.spots import Seeds, find_seeds
 from skrank.fairness._ruv.step_fitting import StepFitter
 from skrank.fairness._ruv.steps import Step
-from skrank.fairness._ruv.ties import Tie, follow_ties
+from skrank.fairness._ruv.ties import Tie, follow_ties, follower_scores
 
 MAX_SHARES = 2**24
 _MAX_BAND = 0.15
@@ -99,15 +99,17 @@ def fit_repair(
     scales, levels, places = [scales[j] for j in order], levels[order], [places[j] for j in order]
     z = np.array([evidence(*each, people, partitions) for each in zip(scales, levels, strict=True)])
     closeness = _closeness(levels)
-    trusts = _trust(z, closeness)
+    crowds, trials, lumpy = plan_trials(scales, levels, people)
+    trusts = _trust(z, closeness, lumpy + np.average(crowds >= 0, weights=people.counts))
+    scores = follower_scores(ties, dict(zip(scales, levels, strict=True)), people.weights)
     if ties:
         free = _pass_evidence_up(scales, ties, z, trusts)
         scales, places = [scales[j] for j in free], [places[j] for j in free]
         levels, z, trusts, closeness = levels[free], z[free], trusts[free], closeness[free][:, free]
+        crowds, trials, lumpy = plan_trials(scales, levels, people)
 
     confounding = Confounding(people, partitions)
     seeds = find_seeds(scales, sample.table, levels)
-    crowds, trials, lumpy = plan_trials(scales, levels, people)
     # Where many rows move in small lumps, fewer destinations let the lumps average out.
     band = float(np.clip(0.8 * (lumpy - 0.15), 0, _MAX_BAND))
     if crowds.max() >= 0:
@@ -131,7 +133,10 @@ def fit_repair(
                 tree = _grow_tree(scales, moved, j, context, people, n_groups, fitter.freedom)
                 if is_second and not fitter.is_needed(tree, moved, strength):
                     continue
-                if step := fitter.advance(tree, moved, own, seeds, pinned, band, strength):
+                step = fitter.advance(
+                    tree, moved, own, seeds, pinned, band, strength, scores[scale]
+                )
+                if step:
                     steps[j].append(step)
         return steps, moved
 
@@ -180,17 +185,21 @@ def _closeness(levels: np.ndarray) -> np.ndarray:
     return np.maximum(np.abs(scores @ scores.T).round(9), np.eye(len(scores)))
 
 
-def _trust(z: np.ndarray, closeness: np.ndarray) -> np.ndarray:
+def _trust(z: np.ndarray, closeness: np.ndarray, repeated: float) -> np.ndarray:
     """From 0 to 1, how sure it is that each variable has a gap.
 
     A variable shares the trust of those that it is tied to, or moving one alone would break the
-    tie. And many gaps that are each within noise can give the group away together.
+    tie. And many gaps that are each within noise can give the group away together. The
+    larger the share of `repeated` rows, the more evidence is asked for: they move in lumps, which
+    tell more of the group than a faint gap does.
     """
-    trust = (((z - 2.9) / 0.7).clip(0, 1) * ((closeness - 0.2) / 0.2).clip(0, 1)).max(axis=1)
+    lumps = min(2 * repeated, 1)
+    own = np.interp(z, [2.9 + 0.4 * lumps, 3.6], [0, 1])
+    trust = (own * ((closeness - 0.2) / 0.2).clip(0, 1)).max(axis=1)
     doubt = 1 - trust
     noise = np.sqrt(4 * doubt @ closeness**2 @ doubt + 1)
     together = doubt @ (z**2 - 2.2) / noise  # Each z is the best of several tests.
-    return np.maximum(trust, np.clip(together - 1.5, 0, 1))
+    return np.maximum(trust, np.clip(together - 1.5 - 3 * lumps, 0, 1))
 
 
 def _grow_tree(

@@ -102,17 +102,17 @@ class StepFitter:
         pinned: np.ndarray | None,
         band: float,
         strength: float,
+        scores: list[np.ndarray],
     ) -> Step | None:
         """Fit a step, and move the rows by it in place. Return None if it would move nothing.
 
         The step is tried on the rows, and corrected a few times if it leaves a clear gap. Rows
-        whose `pinned` level is not -1 go there, whatever the step says.
+        whose `pinned` level is not -1 go there, whatever the step says. `scores` are as in `Gaps`.
         """
         variable, groups = self._variable, self._groups
         source, target, sizes = self.aim(tree, moved, band, strength)
-        gaps = Gaps(
-            self._scale, self._levels, self._people, self._partitions, self._explained, strength
-        )
+        rows = self._levels, self._people, self._partitions
+        gaps = Gaps(self._scale, *rows, self._explained, strength, scores)
         leaves, tries = find_leaves(tree, moved), []
         for _ in range(_TRIES):
             levels, arrived = moved[variable].copy(), places.copy()

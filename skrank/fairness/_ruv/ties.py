@@ -14,6 +14,7 @@ from skrank.fairness._ruv.lookups import Lookup, find_lookups
 from skrank.fairness._ruv.scales import NumberScale, Scale, encode
 
 Tie = Formula | Lookup
+_MAX_SCORES = 32
 
 
 def find_ties(scales: list[Scale], table: Table, counts: np.ndarray) -> list[Tie]:
@@ -26,7 +27,7 @@ def find_ties(scales: list[Scale], table: Table, counts: np.ndarray) -> list[Tie
         for scale, values in zip(scales, readings, strict=True)
         if isinstance(scale, NumberScale) and scale.deviation and scale not in children
     }
-    return [*lookups, *find_formulas(list(numbers), list(numbers.values()))][::-1]
+    return [*find_formulas(list(numbers), list(numbers.values())), *lookups[::-1]]
 
 
 def read(scale: Scale, table: Table) -> np.ndarray:
@@ -64,3 +65,34 @@ def follow_ties(
                 yield child, rows, [readings]
             else:
                 yield child, rows, child.decode(readings.astype(np.intp), readings)
+
+
+def follower_scores(
+    ties: Sequence[Tie], levels: dict[Scale, np.ndarray], weights: np.ndarray
+) -> dict[Scale, list[np.ndarray]]:
+    """For each variable, the means by level of those that follow from it alone, standardised.
+
+    Its steps can then close their gaps too. A category gives a score for each of its levels.
+    """
+    scores: dict[Scale, list[np.ndarray]] = {scale: [] for scale in levels}
+    roots = {scale: {scale} for scale in levels}
+    for tie in ties:
+        child = tie.child
+        roots[child] = set().union(*(roots[parent] for parent in tie.parents))
+        root, *others = roots[child]
+        n_levels = root.n_levels - root.has_missing
+        if others or n_levels < 3:
+            continue
+        if isinstance(child, NumberScale):
+            quantities = [np.append(child.lows / 2 + child.highs / 2, [np.nan, np.nan])]
+        else:
+            quantities = list(np.eye(min(child.n_levels, _MAX_SCORES), child.n_levels + 1))
+        for quantity in quantities:
+            values, own = quantity[levels[child]], levels[root]
+            known = (own >= 0) & (own < n_levels) & (values == values)
+            sizes = np.bincount(own[known], weights[known], n_levels) + 1e-300
+            values = values[known] - np.average(values[known], weights=weights[known])
+            score = np.bincount(own[known], weights[known] * values, n_levels) / sizes
+            if deviation := np.sqrt(np.average(score**2, weights=sizes)):
+                scores[root].append(score / deviation)
+    return scores

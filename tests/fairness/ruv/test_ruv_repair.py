@@ -280,3 +280,13 @@ def test_too_many_groups_are_refused():
     with pytest.raises(ValueError, match="over 4,096 groups"):
         RUVDebiaser(list(range(13))).fit(X)
     assert not hasattr(RUVDebiaser(list(range(13)), keep_levels=False).fit(X), "summary_")
+
+
+def test_the_majority_is_not_moved_to_where_a_small_group_happened_to_be():
+    rng = np.random.default_rng(0)
+    group = (rng.random(24_000) < 0.05).astype(int)
+    weeks = np.where(rng.random(24_000) < 0.5 - 0.2 * group, 0, rng.integers(1, 53, 24_000))
+    X = pd.DataFrame(rng.integers([2, 2, 15], size=(24_000, 3)), columns=["a", "b", "age"])
+    X = X.assign(weeks=weeks, group=group)
+    idle = (debiaser().fit(X[:4000]).transform(X[4000:])["weeks"] == 0).groupby(group[4000:]).mean()
+    assert_allclose(idle[0], 0.49, atol=0.02)
