@@ -1,6 +1,6 @@
 """What the audit measures in each group of one attribute, and the gaps between the groups."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -85,9 +85,8 @@ def _rmse(codes: np.ndarray, outcomes: Amounts, tail: float) -> list[np.ndarray]
     squares, weights = (outcomes.predicted - outcomes.truth) ** 2, row_weights(outcomes)
     means = group_means(codes, squares, weights).value
     scaled = group_means(codes, np.nan_to_num(share(squares, means[codes])), weights, usual=2.0)
-    return [
-        np.sqrt(means * np.exp(end - scaled.value)) for end in (scaled.value, *scaled.bounds(tail))
-    ]
+    ends = (scaled.value, *replace(scaled, skew=0.0).bounds(tail))
+    return [np.sqrt(means * np.exp(end - scaled.value)) for end in ends]
 
 
 def _of_classes(

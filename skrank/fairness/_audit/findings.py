@@ -92,7 +92,8 @@ def audit(
         Whether columns that repeat a protected one, even with some typos, count as it does.
     fair_metric : transformer, default=None
         Euclidean distance between its outputs is the fair distance. A clone is fitted to X;
-        wrap it in ``FrozenEstimator`` to keep its fit. By default, ``FairProjector(protected)``.
+        wrap it in ``FrozenEstimator`` to keep its fit. The default ignores the attributes and
+        their copies, and nothing else: ``FairProjector(protected, learn_directions=False)``.
     budgets : sequence of float, default=(0, 0.001, 0.01, 0.03, 0.1, 0.3, 1)
         Limits on the mean squared fair distance over which an adversary may move rows onto
         other rows, keeping their labels.

@@ -1,14 +1,14 @@
 """Intervals for the groups' rates and means, and for the gaps and ratios between them.
 
-A rate has Jeffreys' interval and a mean has Student's. A pair's interval is put together from its
-two groups' by Newcombe's method, so nothing is drawn at random.
+A rate has Jeffreys' interval. A mean has Student's, lengthened on the side of a long tail. A pair's
+interval is put together from its two groups' by Newcombe's method, so nothing is drawn at random.
 """
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaincinv, stdtrit
+from scipy.special import betaincinv, ndtri, stdtrit
 
 from skrank.fairness._measures.gaps import share
 
@@ -17,18 +17,22 @@ from skrank.fairness._measures.gaps import share
 class Estimates:
     """One value per group, and how many equally weighted rows would make it as precise.
 
-    A mean also has the standard `deviation` of its rows. A rate has none.
+    A mean also has the standard `deviation` of its rows, and their `skew`. A rate has neither.
     """
 
     value: np.ndarray
     size: np.ndarray
     deviation: np.ndarray | None = None
+    skew: float = 0.0
 
     def bounds(self, tail: float) -> tuple[np.ndarray, np.ndarray]:
         """Return the ends beyond each of which the truth lies with probability `tail`."""
         if self.deviation is not None:
-            reach = -stdtrit(self.size, tail) * self.deviation / np.sqrt(self.size)
-            return self.value - reach, self.value + reach
+            reach, error = -stdtrit(self.size, tail), self.deviation / np.sqrt(self.size)
+            # Cornish and Fisher's first term, for a studentised mean.
+            lean = self.skew * (2 * ndtri(tail) ** 2 + 1) / (6 * np.sqrt(self.size))
+            below, above = reach - lean.clip(max=0), reach + lean.clip(min=0)
+            return self.value - below * error, self.value + above * error
         hits, misses = self.size * self.value + 0.5, self.size * (1 - self.value) + 0.5
         low, high = betaincinv(hits, misses, tail), 1 - betaincinv(misses, hits, tail)
         return np.minimum(low, self.value), np.maximum(high, self.value)
@@ -65,14 +69,18 @@ def group_means(
     """Return each group's weighted mean. Every group must have some weight.
 
     One row's worth of the `usual` variance, by default everybody's, gives a width to a group of
-    one row or of equal values.
+    one row or of equal values. The skew is everybody's too, since a small group has seldom drawn
+    the tail that it needs to allow for.
     """
     total, squares = np.bincount(codes, weights), np.bincount(codes, weights**2)
     mean, size = np.bincount(codes, weights * values) / total, total**2 / squares
-    variance = np.bincount(codes, (weights * (values - mean[codes])) ** 2) / squares
+    residuals = values - mean[codes]
+    variance = np.bincount(codes, (weights * residuals) ** 2) / squares
+    residuals = residuals / (np.sqrt(np.average(residuals**2, weights=weights)) or 1.0)
+    skew = float(np.average(residuals * residuals**2, weights=weights))
     if usual is None:
         usual = np.average((values - np.average(values, weights=weights)) ** 2, weights=weights)
-    return Estimates(mean, size, np.sqrt(variance + usual / size))
+    return Estimates(mean, size, np.sqrt(variance + usual / size), skew)
 
 
 def auc_size(auc: np.ndarray, n_positive: np.ndarray, n_negative: np.ndarray) -> np.ndarray:

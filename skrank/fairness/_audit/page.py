@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from skrank.fairness._audit.anonymity import NOTE, without_people
 from skrank.fairness._audit.charts import Chart, draw_charts
 from skrank.fairness._audit.verdicts import MET, NOT_MET, UNCLEAR
 from skrank.fairness._audit.wording import Section, facts, headlines, plain, sections
@@ -76,7 +77,8 @@ def as_fragment(report: Any) -> str:
     return f"<style>{_TABLE_STYLE}</style>{_body(report, {}, 'h4')}"
 
 
-def as_page(report: Any, title: str) -> str:
+def as_page(report: Any, title: str, show_people: bool) -> str:
+    report, note = (report, "") if show_people else (without_people(report), NOTE)
     title, body = escape(plain(title)), _body(report, draw_charts(report), "h2")
     return f"""<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
@@ -85,7 +87,7 @@ def as_page(report: Any, title: str) -> str:
   content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <title>{title}</title><style>{_PAGE_STYLE}{_TABLE_STYLE}</style></head>
 <body><h1>{title}</h1>
-<p class="note">Written on {date.today()} by skrank {version("skrank")}</p>
+<p class="note">Written on {date.today()} by skrank {version("skrank")}. {note}</p>
 {body}
 <h2>Sign-off</h2>
 <p class="note">These findings describe one fitted model on the audited rows, which should be rows

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from skrank._core.checks import check_flag
 from skrank._saved.state import Saved
 from skrank.fairness._audit.page import as_fragment, as_page, as_text
 from skrank.fairness._audit.verdicts import MET
@@ -109,7 +110,9 @@ class AuditReport(Saved):
             return False
         return bool((self.verdicts["verdict"] == MET).all()) if len(self.verdicts) else None
 
-    def save(self, path: str | PathLike[str], *, title: str = "Fairness audit") -> None:
+    def save(
+        self, path: str | PathLike[str], *, title: str = "Fairness audit", show_people: bool = False
+    ) -> None:
         """Write one HTML page with charts, which needs no other file, script or network.
 
         This needs the ``plot`` extra.
@@ -119,10 +122,14 @@ class AuditReport(Saved):
         path : str or path
             Ends in ``.html``. A file that is there is replaced.
         title : str, default="Fairness audit"
+        show_people : bool, default=False
+            Whether to include the `pairs`, which are real people's values, and the rates of groups
+            of under five rows.
         """
+        check_flag(show_people, "show_people")
         if Path(path).suffix.lower() not in (".html", ".htm"):
             raise ValueError(f"save writes HTML, so the path must end in .html; got {str(path)!r}.")
-        Path(path).write_text(as_page(self, title), encoding="utf-8")
+        Path(path).write_text(as_page(self, title, show_people), encoding="utf-8")
 
     def __repr__(self) -> str:
         return as_text(self)

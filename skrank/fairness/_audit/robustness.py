@@ -23,9 +23,15 @@ def fair_points(
     protect_copies: bool,
     weights: np.ndarray | None,
 ) -> np.ndarray:
-    """Return the rows in the user's fair space, or in one that ignores the attributes."""
+    """Return the rows in the user's fair space, or in one that ignores the attributes.
+
+    That one learns no directions. In a narrow table they would span most of the columns, and
+    people who are nothing alike would be no distance apart.
+    """
     if fair_metric is None:
-        projector = FairProjector(list(attributes.groups), protect_copies=protect_copies)
+        projector = FairProjector(
+            list(attributes.groups), learn_directions=False, protect_copies=protect_copies
+        )
         points: Any = projector.fit(attributes.wide, sample_weight=weights).transform(
             attributes.wide
         )

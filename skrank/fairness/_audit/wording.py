@@ -275,9 +275,9 @@ def _pairs(report: Any) -> Section:
         for pair in report.pairs.itertuples()
     ]
     note = (
-        "The default distance ignores the attributes, and the mix of columns that best predicts "
-        "each, so a close pair can differ in proxies. Rows are counted from 0. Identifiers and "
-        "rare values are withheld, and an attribute that the model ignores is not listed."
+        "The default distance is in standard deviations, and ignores the attributes and their "
+        "copies. Rows are counted from 0. Identifiers and rare values are withheld, and an "
+        "attribute that the model ignores is not listed."
     )
     return Section("pairs", "Most similar pairs with different predictions", note, lines=lines)
 

@@ -299,3 +299,15 @@ def test_a_one_hot_block_is_varied_in_any_coding(coding):
     )
     report = audit(model, X, model.predict(X), "race_a")
     assert report.consistency["race_a"] == pytest.approx((X["x"] <= 0.3).mean())
+
+
+def test_in_a_narrow_table_only_people_who_are_alike_count_as_similar():
+    rng = np.random.default_rng(0)
+    group = rng.integers(3, size=900)
+    X = rng.normal(size=(900, 2)) + np.eye(3)[group, :2]  # Two directions predict the group.
+    y = X.sum(axis=1) > 0.7
+    report = audit(LogisticRegression().fit(X, y), X, y, sensitive_features=group.astype(str))
+    apart = (X[report.pairs["first"]] - X[report.pairs["second"]]) / X.std(axis=0)
+    assert_allclose(report.pairs["distance"], np.linalg.norm(apart, axis=1), rtol=1e-4)
+    assert report.pairs["distance"].max() < 0.2
+    assert report.worst_case["accuracy"][0.0] == pytest.approx(report.accuracy)

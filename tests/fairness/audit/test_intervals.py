@@ -77,3 +77,12 @@ def test_the_rmse_is_covered_without_being_vacuous():
     errors = np.random.default_rng(0).logistic(size=len(codes))
     intervals = np.transpose(_rmse(codes, Amounts(np.zeros(len(codes)), errors), 0.05))
     assert 0.85 <= coverage(intervals, np.pi / np.sqrt(3)) <= 0.96
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_small_groups_mean_is_covered_on_the_side_of_a_long_tail(side):
+    codes = np.repeat(np.arange(2000), 25)
+    values = side * np.random.default_rng(0).lognormal(size=len(codes))
+    low, high = group_means(codes, values, np.ones(len(codes))).bounds(0.025)
+    misses = np.mean(high < side * np.exp(0.5)), np.mean(low > side * np.exp(0.5))
+    assert 0.002 < max(misses) < 0.035

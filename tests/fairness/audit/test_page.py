@@ -5,6 +5,8 @@ from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
 import pytest
 
 from skrank.fairness import audit
@@ -60,3 +62,20 @@ def test_saving_names_what_it_needs(tmp_path, monkeypatch):
     with pytest.raises(ImportError, match=r"pip install .*plot"):
         report.save(tmp_path / "report.html")
     assert not list(tmp_path.iterdir())
+
+
+def test_the_page_shows_no_person_unless_asked(tmp_path):
+    X = pd.DataFrame({"town": ["Hamlet"] + ["Leeds", "York"] * 100, "years": np.arange(201.0)})
+    y = X["years"].mask(X["town"] == "Hamlet", 987)
+    model = SimpleNamespace(predict=lambda X: X["years"].to_numpy())
+    options = {"limits": {"error_gap": 5}, "target_type": "continuous", "budgets": [0]}
+    report = audit(model, X, y, "town", **options)
+    pages = []
+    for options in ({}, {"show_people": True}):
+        report.save(tmp_path / "report.html", **options)
+        page = Page(tmp_path / "report.html")
+        charts = [b64decode(x["src"].split(",")[1]).decode() for _, x in page.tags if "src" in x]
+        pages.append(" ".join(page.text + charts))
+    for private in ("Hamlet", " apart, get "):
+        assert private not in pages[0] and private in pages[1]
+    assert "Leeds" in pages[0] and "Hamlet" in report.verdicts["reason"].iloc[0]
