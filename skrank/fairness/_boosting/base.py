@@ -242,6 +242,11 @@ class BuDRO(ShowsReading, Saved, BaseEstimator):
     @property
     def transport_plan_(self) -> Any:
         self._fitted_trees()
+        if not hasattr(self, "_moves"):
+            raise AttributeError(
+                "A saved model has no transport_plan_, which would give training labels away. Read "
+                "it before pickling, and keep it with the training data."
+            )
         return self._moves.matrix()
 
     def _fitted_trees(self) -> Trees:
@@ -252,6 +257,8 @@ class BuDRO(ShowsReading, Saved, BaseEstimator):
         state = super().__getstate__()
         if type(state.get("fair_metric_")) is not FairProjector:
             state.pop("fair_metric_", None)
+        if "_moves" in state and self._moves.is_private:
+            del state["_moves"]
         return state
 
     def __copy__(self) -> Self:

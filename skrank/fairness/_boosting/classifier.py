@@ -129,6 +129,7 @@ class BuDROClassifier(ClassifierMixin, BuDRO):
         adversary's moves, their mean ``cost``, the ``price``, and any ``validation_loss``.
     transport_plan_ : sparse array of shape (n_samples, n_samples)
         The last plan. Entry (i, j) is how much of training row i's weight was moved onto row j.
+        It is not pickled, since beside the training rows it shows their labels.
     n_estimators_ : int
         The number of rounds kept, before any that limit gaps.
     feature_importances_ : ndarray of shape (n_features,)

@@ -12,11 +12,16 @@ from skrank.fairness._boosting.rounds import Boosted
 
 @dataclass(frozen=True, eq=False)
 class Moves:
-    """A CSR matrix as plain arrays. Fitted estimators pickle it, so its fields are fixed."""
+    """A CSR matrix as plain arrays. Old pickles hold it, so a new field needs a default.
+
+    A row moves to where its own label does badly, so beside X the plan gives labels away. One that
+    `is_private` is left out of pickles.
+    """
 
     mass: np.ndarray
     destination: np.ndarray
     starts: np.ndarray
+    is_private: bool = False
 
     def matrix(self) -> sparse.csr_array:
         n_rows = len(self.starts) - 1
@@ -61,4 +66,4 @@ def input_moves(
     destination = np.where(distinct == rows.inverse[source], source, rows.first[distinct])
     places = (kept[source].astype(np.int32), kept[destination].astype(np.int32))
     matrix = sparse.csr_array((moves.data * weights[kept[source]], places), (len(weights),) * 2)
-    return Moves(matrix.data, matrix.indices, matrix.indptr)
+    return Moves(matrix.data, matrix.indices, matrix.indptr, is_private=True)

@@ -5,6 +5,7 @@ import multiprocessing
 import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from types import SimpleNamespace
 
 import numpy as np
@@ -147,6 +148,16 @@ def test_pickle_holds_no_booster_and_no_training_rows():
     assert not any(word in saved for word in (b"xgboost.core", b"pandas", b"person-", b"scipy"))
     assert sum(value.tobytes() in saved for value in X["score"].to_numpy()) < 20
     assert_array_equal(pickle.loads(saved).predict_proba(X), expected)
+
+
+def test_the_plan_shows_labels_so_it_is_copied_but_not_pickled():
+    X, y = messy()
+    fitted = model().fit(X, y)
+    plan, saved = deepcopy(fitted).transport_plan_, pickle.dumps(fitted)
+    assert plan.nnz > np.count_nonzero(plan.diagonal())
+    assert plan.indices.tobytes() not in saved
+    with pytest.raises(AttributeError, match="before pickling"):
+        _ = pickle.loads(saved).transport_plan_
 
 
 def test_metric_that_keeps_rows_is_not_pickled():
