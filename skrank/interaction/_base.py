@@ -21,15 +21,14 @@ from skrank.interaction._inputs.curves import Curve
 from skrank.interaction._inputs.memory import check_fits
 from skrank.interaction._inputs.packing import Packed, pack
 from skrank.interaction._inputs.plink import PlinkFile, is_path
-from skrank.interaction._inputs.source import Source, read_in_fit
+from skrank.interaction._inputs.source import Source, find_durations, read_in_fit
 from skrank.interaction._inputs.target import TARGET_TYPES, Target, read_covariates, read_target
-from skrank.interaction._results import PairTables, pairs_frame
+from skrank.interaction._results import PairTables, pairs_frame, withhold_classes
 from skrank.interaction._search.run import best_pairs
 from skrank.interaction._search.screen import ROC_STATISTICS, finish, pose
 from skrank.interaction._statistics.main_effects import Fit, fit_main_effects
 
 _MOST_BINS = 32
-
 _WIDE = 100
 
 
@@ -42,9 +41,6 @@ class Screened(NamedTuple):
     packed: Packed
     columns: np.ndarray  # The packed columns that are in pairs.
     fit: Fit | None
-
-
-_WIDE = 100
 
 
 class PairScreen(Saved, BaseEstimator):
@@ -76,8 +72,9 @@ class PairScreen(Saved, BaseEstimator):
         -------
         pandas.DataFrame
             A row for each combination of the two columns' levels, and a column of counts for each
-            class. For a continuous target, the columns are ``count`` and ``mean``, and the mean of
-            under five rows is withheld. Rows with a missing value are left out.
+            class. For a continuous target, the columns are ``count`` and ``mean``. In a cell of one
+            to four rows, the classes or the mean are withheld, and show as missing. Rows with a
+            missing value are left out.
         """
         check_is_fitted(self, "pairs_")
         return self._tables.frame(self.columns_["name"].to_numpy(), i)
@@ -131,14 +128,17 @@ class PairScreen(Saved, BaseEstimator):
 
         pairs = np.column_stack([found.hits.first, found.hits.second])
         used = np.flatnonzero(np.bincount(pairs.ravel()))
+        counts = found.hits.tables.astype(np.min_scalar_type(source.shape[0]))
+        withheld = None if target.classes is None else withhold_classes(counts)
         self._tables = PairTables(
             columns=order[used],
             pairs=np.searchsorted(used, pairs).astype(np.int32),
             codings=[packed.codings[column] for column in used],
             codes=packed.planes.codes[used],
-            counts=found.hits.tables.astype(np.min_scalar_type(source.shape[0])),
+            counts=counts,
             means=found.means,
             classes=target.classes,
+            withheld=withheld,
         )
         self._schema = source.schema.without(np.setdiff1d(order, order[used]))
         self.columns_["n_levels"] = n_levels[np.argsort(order)]
@@ -186,7 +186,8 @@ class PairScreen(Saved, BaseEstimator):
             positions = file.positions if positions is None else positions
         else:
             check_row_order(X=X, y=y, covariates=covariates)
-            source = Source(read_in_fit(self, X))
+            table = read_in_fit(self, X)
+            source = Source(table, durations=find_durations(X, table))
             n_rows = source.shape[0]
         target = read_target(y, self.target_type, source.shape[0])
         names, n_columns = getattr(self, "feature_names_in_", None), source.shape[1]
@@ -240,9 +241,11 @@ class PairScreen(Saved, BaseEstimator):
         if self.main_effects != "auto":
             return self.main_effects
         is_binary = target.classes is not None and len(target.classes) == 2
-        # In a narrow table, a third column's effect would pass for its correlates' interaction.
+        # In other tables, a third column's effect would pass for its correlates' interaction.
+        is_genome = self._alleles is not None or _are_genotypes(packed)
         is_wide = len(packed.codings) >= _WIDE
-        return "pair" if is_binary and is_wide and not curves and not packed.curves else "all"
+        is_plain = is_binary and not curves and not packed.curves
+        return "pair" if is_genome and is_wide and is_plain else "all"
 
     def _named_like_fit(self, X: Any) -> Any:
         """Drop names that fit did not see, which would contradict `get_feature_names_out`."""
@@ -273,6 +276,14 @@ class PairScreen(Saved, BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "pairs_")
+
+
+def _are_genotypes(packed: Packed) -> bool:
+    """Tell whether most columns that vary hold 0, 1 and 2, as flags and answers do not."""
+    n_columns = len(packed.codings)
+    is_call = np.array([coding.is_genotype for coding in packed.codings])
+    has_two = (packed.planes.codes[:n_columns] == 2).any(axis=1)
+    return bool((is_call & has_two)[packed.planes.n_levels[:n_columns] > 1].mean() > 0.5)
 
 
 def _count_pairs(allowed: Allowed, is_usable: np.ndarray) -> int:

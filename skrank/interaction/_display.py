@@ -155,8 +155,9 @@ class InteractionDisplay(Saved):
 
     def _view(self, i: int) -> PairView:
         first, second, tables = self.estimator._tables.cells(i)
+        withheld = self.estimator._tables.unclassed(i)
         if self.estimator.target_type_ == "continuous":
-            return view_pair(first, second, tables, None)
+            return view_pair(first, second, tables, withheld, None)
         positive = list(tables)[-1] if self.pos_label is None else self.pos_label
         check_choice(positive, "pos_label", tables)
-        return view_pair(first, second, tables, positive)
+        return view_pair(first, second, tables, withheld, positive)

@@ -38,7 +38,8 @@ class InteractionFeatures(TransformerMixin, PairScreen):
     encode : {"effect", "cell"}, default="effect"
         ``"effect"`` is in log-odds of the rarer class, or in standard deviations of a continuous
         target. Several classes share the one contrast that the pair moves most. It is zero where
-        a value is missing. ``"cell"`` numbers the cell, for one-hot encoding, and is NaN there.
+        a value is missing, and in a cell that had under five rows. ``"cell"`` numbers the cell, for
+        one-hot encoding, and is NaN where a value is missing.
     alpha : float, default=0.05
         Effects fade to zero as a pair's ``p_adjusted`` rises to this. The best of many pairs fits
         y by chance, in every fold, so without it noise would leak y. None keeps every effect.

@@ -36,7 +36,8 @@ class InteractionSelector(SelectorMixin, PairScreen):
         Whose main effects the default statistic removes. ``"pair"`` is each pair's own, by the
         exact likelihood-ratio test. ``"all"`` first fits an additive model of all columns and
         covariates, and takes the test's score form on its residuals. ``"auto"`` is ``"pair"`` for
-        two classes without covariates, in 100 columns or more of at most `n_bins` values each.
+        two classes without covariates, in 100 genotypes or more: a PLINK file, or columns that
+        mostly hold 0, 1 and 2, of which none has over `n_bins` values.
     anchors : names, positions or mask, optional
         Try only the pairs that hold one of these columns.
     column_groups : array-like of shape (n_features,), optional

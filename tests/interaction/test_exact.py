@@ -105,7 +105,8 @@ def test_a_pairs_table_is_its_crosstab(main_effects):
     for i, (a, b) in enumerate(pair_list(selector)):
         called = (X[:, [a, b]] >= 0).all(axis=1)
         expected = pd.crosstab([X[called, a], X[called, b]], y[called], dropna=False)
-        np.testing.assert_array_equal(selector.pair_table(i), expected)
+        expected[expected.sum(axis=1).between(1, 4)] = -1
+        np.testing.assert_array_equal(selector.pair_table(i).fillna(-1), expected)
         assert list(selector.pair_table(i)) == ["ill", "well"]
         assert selector.pairs_["n_samples"][i] == called.sum()
 

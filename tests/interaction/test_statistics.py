@@ -10,7 +10,7 @@ from scipy.special import softmax
 from skrank.interaction import InteractionSelector
 from skrank.interaction._counting.row_sets import row_sets
 from skrank.interaction._statistics.tails import least_statistic, log_binomial_tail, surprise
-from tests.interaction.oracles import genotypes, pair_list
+from tests.interaction.oracles import all_tables, genotypes, pair_list
 
 
 @pytest.mark.parametrize("df", [1, 2, 3, 4, 9, 80, 961])
@@ -65,11 +65,12 @@ def test_roc_statistics_equal_a_grid_search_whichever_class_is_the_cases(statist
     )
     selector = InteractionSelector(statistic=statistic).fit(X, y)
     assert selector.pairs_["statistic"].is_monotonic_decreasing
-    for i, found in enumerate(selector.pairs_["statistic"]):
-        table, no_points = selector.pair_table(i), np.empty((0, 2))
-        singles = [table.to_numpy().reshape(3, 3, 2).sum(axis=axis) for axis in (0, 1)]
+    tables = {(a, b): table for a, b, table, _ in zip(*all_tables(X, y), strict=True)}
+    for pair, found in zip(pair_list(selector), selector.pairs_["statistic"], strict=True):
+        table, no_points = tables[pair].reshape(2, 9).T, np.empty((0, 2))
+        singles = [table.reshape(3, 3, 2).sum(axis=axis) for axis in (0, 1)]
         null = np.vstack([vertices(x) for x in singles]) if statistic == "gss" else no_points
-        expected = on_a_grid(table.to_numpy(), null)
+        expected = on_a_grid(table, null)
         if statistic == "dss":
             expected -= max(on_a_grid(single, no_points) for single in singles)
         assert found == pytest.approx(expected, abs=0.01)
@@ -113,6 +114,20 @@ def test_the_bound_of_the_score_test_loses_no_pair(kind):
     X, y = additive_table(kind, 600, 40)
     X[np.random.default_rng(0).random(X.shape) < 0.05] = np.nan
     everything = InteractionSelector(1000).fit(X, y).pairs_
+    pd.testing.assert_frame_equal(InteractionSelector(5).fit(X, y).pairs_, everything[:5])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_score_tests_degrees_of_freedom_are_those_of_the_cells_with_rows(seed):
+    rng = np.random.default_rng(seed)
+    kinds = rng.integers(10, 14, (rng.integers(6, 14), 30))  # Few kinds of row leave cells empty.
+    X = kinds[rng.integers(len(kinds), size=600)]
+    y = rng.normal(size=600)
+    everything = InteractionSelector(1000).fit(X, y).pairs_
+    for a, b, df in everything[["first", "second", "df"]].to_numpy():
+        cells = np.unique(kinds[:, [a, b]], axis=0) - 10
+        rank = np.linalg.matrix_rank(np.eye(4)[cells].reshape(-1, 8))
+        assert df == max(len(cells) - rank, 1)
     pd.testing.assert_frame_equal(InteractionSelector(5).fit(X, y).pairs_, everything[:5])
 
 

@@ -1,6 +1,7 @@
 """Raw tables, crossed features, and bad input."""
 
 import pickle
+from datetime import time
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from xgboost import XGBRegressor
 
-from skrank.interaction import InteractionFeatures, InteractionSelector
+from skrank.interaction import InteractionDisplay, InteractionFeatures, InteractionSelector
 from tests.interaction.oracles import genotypes, pair_list
 
 
@@ -55,6 +56,42 @@ def test_a_table_names_its_levels_and_withholds_the_means_of_few_rows():
     small = InteractionSelector().fit(X[["town", "pay"]][:60], y[:60]).pair_table(0)
     assert (small["mean"].isna() == (small["count"] < 5)).all()
     assert 0 < small["mean"].count() < len(small)
+
+
+@pytest.mark.parametrize("main_effects", ["pair", "all"])
+def test_nothing_that_is_kept_of_a_small_cell_shows_its_class(main_effects):
+    X = np.repeat([[0, 0], [0, 1], [1, 0], [1, 1], [2, 0], [2, 1]], [50, 50, 50, 50, 5, 1], axis=0)
+    kept = []
+    for secret in (False, True):
+        y = np.append((X[:-1, 0] == X[:-1, 1]) ^ (np.arange(205) % 5 == 0), secret)
+        features = InteractionFeatures(main_effects=main_effects).fit(X, y)
+        table, view = features.pair_table(0), InteractionDisplay(features)._view(0)
+        assert table.loc["2", "0"].sum() == 5 and table.loc["2", "1"].isna().all()
+        assert view.counts[2, 1] == 1 and np.isnan(view.values[2, 1])
+        assert features.transform(X)[-1, -1] == 0 != features.transform(X)[0, -1]
+        assert features.pairs_["n_samples"][0] == 206
+        kept.append(features._tables.counts)
+    np.testing.assert_array_equal(*kept)
+
+
+@pytest.mark.parametrize(
+    ("values", "labels"),
+    [
+        (
+            pd.to_timedelta(["-1h", "90s", "2D", "49h"]),
+            ["-1:00:00", "0:01:30", "2 days", "2 days 1:00:00"],
+        ),
+        (pd.to_timedelta([10, 20], "ms"), ["0:00:00.01", "0:00:00.02"]),
+        (["?", "2:55:10", "3:10:00"], ["2:55:10", "3:10:00"]),
+        ([time(9), time(17, 30)], ["9:00:00", "17:30:00"]),
+        (["1970-01-02", "1970-01-03 10:00"], ["1970-01-02", "1970-01-03T10:00:00"]),
+    ],
+)
+def test_a_table_writes_durations_as_durations_and_dates_as_dates(values, labels):
+    X = pd.DataFrame({"when": pd.Series(values).repeat(40)}).reset_index(drop=True)
+    X["flag"] = X.index % 2
+    table = InteractionSelector().fit(X, X.index % 3 == 0).pair_table(0)
+    assert table.index.unique("when").tolist() == labels
 
 
 @pytest.mark.parametrize("scale", [1e-300, 1e300])
@@ -190,11 +227,13 @@ def test_a_threshold_in_one_column_makes_no_pairs_among_its_correlates(seed):
     )
 
 
-def test_in_a_narrow_table_of_flags_a_third_columns_effect_makes_no_pair():
+@pytest.mark.parametrize("n_others", [0, 120])
+def test_in_a_table_of_flags_a_third_columns_effect_makes_no_pair(n_others):
     rng = np.random.default_rng(0)
     a, b = rng.random((2, 6000)) < 0.5
     X = pd.DataFrame({"a": a, "b": b, "c": (a & b) ^ (rng.random(6000) < 0.1)})
     y = rng.random(6000) < 0.2 + 0.5 * X["c"]
+    X = X.join(pd.DataFrame(rng.random((6000, n_others)) < 0.3).add_prefix("flag"))
     assert InteractionSelector(main_effects="pair").fit(X, y).pairs_["p_adjusted"][0] < 1e-6
     assert InteractionSelector().fit(X, y).pairs_["p_adjusted"][0] > 0.01
 
@@ -208,3 +247,7 @@ def test_a_covariate_of_small_groups_counts_and_an_identifier_is_refused():
     assert screen.pairs_["p_adjusted"][0] > 0.5
     with pytest.raises(ValueError, match="1,200 levels in 1,200 rows"):
         screen.fit(X, y, covariates=[f"person {n}" for n in range(1200)])
+
+
+def test_wide_genotypes_get_the_exact_test():
+    assert InteractionSelector(1).fit(*genotypes(300, 100)).main_effects_ == "pair"

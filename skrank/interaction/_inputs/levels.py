@@ -1,6 +1,7 @@
 """A column as a few levels. y has no say in them."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 from itertools import pairwise
 
 import numpy as np
@@ -94,13 +95,27 @@ def learn_category(values: np.ndarray, schema: Schema, column: int, n_bins: int)
 
 def _texts(values: np.ndarray, kind: str) -> list[str]:
     """Write rising values briefly, with as many digits as tell them apart."""
-    if kind == "time" and np.abs(values).max(initial=0) < 1e11:
-        return [str(np.datetime64(round(x), "s")).removesuffix("T00:00:00") for x in values]
+    if kind != "number" and np.abs(values).max(initial=0) < 1e11:
+        write = _duration if kind == "duration" else _moment
+        for digits in (0, 3, 6):
+            texts = [write(round(value, digits)) for value in values.tolist()]
+            if len(set(texts)) == len(texts):
+                return texts
     for digits in (6, 10, 17):
         texts = [f"{value:.{digits}g}" for value in values]
         if len(set(texts)) == len(texts):
             break
     return texts
+
+
+def _moment(seconds: float) -> str:
+    text = str(np.datetime64(round(seconds * 1e6), "us"))
+    return text.rstrip("0").removesuffix(".").removesuffix("T00:00:00")
+
+
+def _duration(seconds: float) -> str:
+    text = str(timedelta(seconds=abs(seconds))).removesuffix(", 0:00:00").replace(",", "")
+    return "-" * (seconds < 0) + (text.rstrip("0") if "." in text else text)
 
 
 def as_calls(block: np.ndarray, out: np.ndarray) -> bool:

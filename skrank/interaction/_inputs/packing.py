@@ -75,5 +75,6 @@ def learn_column(
         coding = learn_category(values, source.schema, column, n_bins)
         return coding, category_curve(values) if coding.is_merged else None
     ordered = sorted_present(values)
-    coding = learn_numbers(ordered, source.schema.kinds[column], n_bins)
+    kind = "duration" if column in source.durations else source.schema.kinds[column]
+    coding = learn_numbers(ordered, kind, n_bins)
     return coding, number_curve(values, ordered) if coding.is_merged else None

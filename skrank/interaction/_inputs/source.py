@@ -1,13 +1,16 @@
 """X as columns that can be read a few at a time, from a table or from a PLINK file."""
 
+import re
+from collections.abc import Container
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import validate_data
 
-from skrank._core.table.containers import column_names
+from skrank._core.table.containers import column_names, raw_column
 from skrank._core.table.privacy import forget_rare_levels
 from skrank._core.table.reading import read_table, validate_table
 from skrank._core.table.text import Kind
@@ -16,11 +19,19 @@ from skrank.interaction._inputs.plink import PlinkFile
 
 
 class Source:
-    """Columns of numbers, or of the codes of the levels in `schema`. They must not be changed."""
+    """Columns of numbers, or of the codes of the levels in `schema`. They must not be changed.
 
-    def __init__(self, data: Table | PlinkFile, rows: np.ndarray | None = None) -> None:
+    The `durations` are the columns of times that are no dates.
+    """
+
+    def __init__(
+        self,
+        data: Table | PlinkFile,
+        rows: np.ndarray | None = None,
+        durations: Container[int] = (),
+    ) -> None:
         self.shape = data.shape if rows is None else (len(rows), data.shape[1])
-        self._data, self._rows = data, rows
+        self._data, self._rows, self.durations = data, rows, durations
         if isinstance(data, PlinkFile):
             kinds: tuple[Kind, ...] = ("number",)
             self.schema = Schema(tuple(data.names), kinds * data.shape[1], {})
@@ -67,3 +78,13 @@ def read_in_fit(estimator: Any, X: Any) -> Table:
         return Table(replace(table.schema, names=column_names(X)), table.array)
     table = validate_table(estimator, X)
     return forget_rare_levels(table, np.ones(table.shape[0]))
+
+
+def find_durations(X: Any, table: Table) -> set[int]:
+    """Return the columns of durations or times of day, which a table holds like dates."""
+    found = set()
+    for column in (j for j, kind in enumerate(table.schema.kinds) if kind == "time"):
+        value = raw_column(X, column)[int(np.isnan(table.column(column)).argmin())]
+        if isinstance(value, timedelta | np.timedelta64) or re.fullmatch(r"[\d:.\s]+", str(value)):
+            found.add(column)
+    return found

@@ -21,9 +21,16 @@ class PairView:
 
 
 def view_pair(
-    first: list[str], second: list[str], tables: dict[Any, np.ndarray], positive: Any
+    first: list[str],
+    second: list[str],
+    tables: dict[Any, np.ndarray],
+    withheld: np.ndarray,
+    positive: Any,
 ) -> PairView:
-    """Set the `positive` class against the rest. None stands for a continuous target."""
+    """Set the `positive` class against the rest. None stands for a continuous target.
+
+    The rows whose class is `withheld` are counted, but have no share and are in no curve.
+    """
     if positive is None:
         return PairView((first, second), tables["count"], tables["mean"], "Mean of y", [])
     cases, counts = tables[positive], np.sum(list(tables.values()), axis=0)
@@ -31,7 +38,7 @@ def view_pair(
     curves = [roc_curves(x) for x in (both.reshape(2, -1), both.sum(axis=2), both.sum(axis=1))]
     rates = [curve / curve[:, -1:].clip(1) for curve in curves]
     shares = cases / np.where(counts > 0, counts, np.nan)
-    return PairView((first, second), counts, shares, f"Share of y = {positive}", rates)
+    return PairView((first, second), counts + withheld, shares, f"Share of y = {positive}", rates)
 
 
 def draw_table(ax: Any, view: PairView, names: list[str]) -> None:

@@ -134,17 +134,18 @@ def _scan(
                 continue
             if np.isnan(needed[df]):
                 needed[df] = 0.999 * least_statistic(floor, df) - 0.01  # Bounds are float32.
+            least = needed[df]
             for channel in range(len(cells)):
                 for a in range(cells.shape[1]):
                     for b in range(cells.shape[2]):
                         cells[channel, a, b] = table[channel, a, b, at]
             if test.kind == DEVIANCE:
-                statistic = deviance(cells, n_a, n_b, needed[df], scratch.work)
+                statistic = deviance(cells, n_a, n_b, least, scratch.work)
             elif test.kind == SCORE:
-                statistic = score(cells, n_a, n_b, test.units, scratch.work)
+                statistic, df = score(cells, n_a, n_b, test.units, scratch.work)
             else:
                 statistic = scratch.chi2[at]
-            if statistic >= needed[df]:
+            if statistic >= least:
                 _record(hits, n_hits, first, second, statistic, df, cells)
                 n_hits += hits.surprise[n_hits] >= floor
     return end, n_hits
@@ -152,7 +153,7 @@ def _scan(
 
 @lean_kernel
 def _bound(test: Test, first: int, tile: int, scratch: _Scratch) -> None:
-    """Write each pair's degrees of freedom, and at least its statistic."""
+    """Write at least each pair's statistic, and its degrees of freedom, or for SCORE fewer."""
     table, bounds, dfs, chi2 = scratch.table, scratch.bounds, scratch.dfs, scratch.chi2
     n_a, n_b = np.int64(test.n_levels[first]), scratch.cells.shape[2]
     if test.kind == PEARSON:
@@ -162,15 +163,19 @@ def _bound(test: Test, first: int, tile: int, scratch: _Scratch) -> None:
             chi2[lane] = max(chi2[lane] - max(own, singles[lane]), 0.0)
             bounds[lane] = chi2[lane]
         return
-    n_levels, factor = test.n_levels[tile * TILE :], test.n_parts * (n_a - 1)
+    n_levels = test.n_levels[tile * TILE :]
     for lane in range(len(bounds)):
-        dfs[lane] = factor * max(n_levels[lane] - 1, 1)
+        dfs[lane] = (n_a - 1) * max(n_levels[lane] - 1, 1)  # Empty cells count, as in PLINK.
         bounds[lane] = 0
     if test.kind == DEVIANCE:
         own_odds = test.odds[first // TILE, :, first % TILE]
         bound_deviances(table, n_a, n_b, own_odds, test.odds[tile], bounds)
     else:
-        bound_scores(table, n_a, n_b, test.units, bounds)
+        for lane in range(len(bounds)):
+            dfs[lane] = -test.n_parts * (n_a + n_levels[lane] - 1)
+        bound_scores(table, n_a, n_b, test.units, bounds, dfs)
+        for lane in range(len(bounds)):
+            dfs[lane] = max(dfs[lane], 1)
 
 
 @lean_kernel

@@ -16,6 +16,7 @@ from skrank.interaction._inputs.target import Target
 from skrank.interaction._search.scan import DEVIANCE, PEARSON, SCORE, Problem, Test
 from skrank.interaction._search.top import Hits
 from skrank.interaction._statistics.additive import new_workspace
+from skrank.interaction._statistics.crosses import LEAST_CELL
 from skrank.interaction._statistics.likelihood_ratio import deviance, single_odds
 from skrank.interaction._statistics.main_effects import Fit
 from skrank.interaction._statistics.pearson import single_chi2
@@ -24,7 +25,6 @@ from skrank.interaction._statistics.score import whole_channels
 from skrank.interaction._statistics.tails import surprise
 
 ROC_STATISTICS = ("ss", "dss", "gss")
-_ROWS_FOR_A_MEAN = 5  # The mean of fewer would give a person's y away.
 
 
 class Found(NamedTuple):
@@ -32,7 +32,7 @@ class Found(NamedTuple):
 
     hits: Hits
     merit: np.ndarray
-    means: np.ndarray | None  # Of a continuous target, in each cell.
+    means: np.ndarray | None  # Of a continuous target, in each cell that is not small.
 
 
 def pose(
@@ -77,7 +77,7 @@ def finish(
     tables = _in_runs(tabulate, len(hits.first), threads)
     if target.classes is not None:
         return Found(hits._replace(tables=tables), hits.statistic, None)
-    means = tables[:, 1] / np.where(tables[:, 0] >= _ROWS_FOR_A_MEAN, tables[:, 0], np.nan)
+    means = tables[:, 1] / np.where(tables[:, 0] >= LEAST_CELL, tables[:, 0], np.nan)
     return Found(hits._replace(tables=tables[:, :1].astype(np.int32)), hits.statistic, means)
 
 

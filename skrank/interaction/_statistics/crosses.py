@@ -5,6 +5,7 @@ import numpy as np
 from skrank.interaction._statistics.additive import fit_additive, new_workspace
 from skrank.interaction._statistics.main_effects import Fit
 
+LEAST_CELL = 5  # What is kept of y in fewer rows would give a person's away.
 _PRIOR_ROWS = 20  # A cell's effect is shrunk as if so many more rows showed none.
 
 
@@ -13,9 +14,11 @@ def cross_effects(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each cell's effect, and each row's as the other folds see it.
 
-    `cells` numbers each row's cell. One past the last means missing, and has no effect.
+    `cells` numbers each row's cell. One past the last means missing. That has no effect, and nor
+    has a small cell.
     """
     size, n_folds = shape[0] * shape[1] + 1, folds.max() + 1
+    cells = np.where(np.bincount(cells)[cells] < LEAST_CELL, size - 1, cells)
     residuals, variances = fit.scored(_class_scores(cells, size, fit))
     sums, weights = (
         np.bincount(folds * size + cells, values, n_folds * size).reshape(n_folds, size)

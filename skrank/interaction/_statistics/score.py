@@ -34,9 +34,12 @@ def whole_channels(residuals: np.ndarray, variances: np.ndarray) -> tuple[np.nda
 
 @lean_kernel(fastmath=True)
 def bound_scores(
-    table: np.ndarray, n_a: int, n_b: int, units: np.ndarray, bounds: np.ndarray
+    table: np.ndarray, n_a: int, n_b: int, units: np.ndarray, bounds: np.ndarray, dfs: np.ndarray
 ) -> None:
-    """Add to `bounds` each pair's statistic before its additive fit is taken off."""
+    """Add to `bounds` each pair's statistic before its additive fit is taken off.
+
+    Also add its cells that have rows to `dfs`.
+    """
     for part in range(0, len(table), 3):
         scale = np.float32(units[part] ** 2 / units[part + 1])
         ratio, one = np.float32(units[part + 2] / units[part + 1]), np.float32(1)
@@ -48,13 +51,17 @@ def bound_scores(
                     total = np.float32(sums[lane])
                     variance = max(np.float32(model[lane]), ratio * np.float32(squares[lane]))
                     bounds[lane] += scale * total * total / max(variance, one)
+                for lane in range(len(dfs)):
+                    dfs[lane] += model[lane] > 0
 
 
 @lean_kernel
-def score(cells: np.ndarray, n_a: int, n_b: int, units: np.ndarray, work: np.ndarray) -> float:
-    """Return the weighted squares that an additive fit leaves of the cells' mean residuals."""
+def score(
+    cells: np.ndarray, n_a: int, n_b: int, units: np.ndarray, work: np.ndarray
+) -> tuple[float, int]:
+    """Return the weighted squares that an additive fit leaves of the cells' means, and their df."""
     weights, sums, means, fit = work[1], work[2], work[3], work[4]
-    statistic = 0.0
+    statistic, df = 0.0, 0
     for part in range(0, len(cells), 3):
         for a in range(n_a):
             for b in range(n_b):
@@ -67,4 +74,27 @@ def score(cells: np.ndarray, n_a: int, n_b: int, units: np.ndarray, work: np.nda
         for a in range(n_a):
             for b in range(n_b):
                 statistic += weights[a, b] * (means[a, b] - fit[a, b]) ** 2
-    return statistic
+        df += _free_cells(weights, n_a, n_b, work[5, 0])
+    return statistic, max(df, 1)
+
+
+@lean_kernel
+def _free_cells(weights: np.ndarray, n_a: int, n_b: int, labels: np.ndarray) -> int:
+    """Count the cells with weight, less the rank of the additive fit to them.
+
+    A cell links its row and its column, and is free if other cells have linked those already.
+    Columns that are linked share one of the `labels`.
+    """
+    n_free = 0
+    for b in range(n_b):
+        labels[b] = b
+    for a in range(n_a):
+        own = -1.0
+        for b in range(n_b):
+            if weights[a, b] > 0:
+                other = labels[b]
+                n_free += other == own
+                own = other if own < 0 else own
+                for column in range(n_b):
+                    labels[column] = own if labels[column] == other else labels[column]
+    return n_free
