@@ -22,7 +22,7 @@ _OPTIONS = 64
 _COLUMN_WEIGHT = 4.0
 _DISTANCE_WEIGHT = 0.03
 _GAP_LEFT = 0.08
-_ATTEMPTS = 11
+_ENOUGH = [0.5] + [1] * 3 + [1.6] * 7  # The excess at which each attempt ends the search.
 _EVIDENT = 3  # A hole where this many people were expected is half believed.
 
 
@@ -137,7 +137,7 @@ def balance_crowds(
     emphasis = np.where(is_checked, _COLUMN_WEIGHT, 1.0)
     choices, best = np.zeros(len(masses), dtype=np.intp), (np.inf, home, gaps)
     errors = by_group(options[:, 0], own, masses) - wanted
-    for attempt in range(_ATTEMPTS):
+    for attempt, enough in enumerate(_ENOUGH):
         _anneal(
             options,
             _DISTANCE_WEIGHT * masses[:, None] * distances,
@@ -158,7 +158,7 @@ def balance_crowds(
         excess[is_pattern] = np.linalg.norm(left[is_pattern]) / pattern_limit
         if excess.max() < best[0]:
             best = excess.max(), options[np.arange(len(masses)), choices], left
-        if excess.max() <= (1 if attempt < 4 else 1.6):
+        if excess.max() <= enough:
             break
         emphasis[excess > 1] *= 3
 

@@ -44,7 +44,9 @@ class Formula:
 
     def _sum(self, parents: list[np.ndarray]) -> np.ndarray:
         terms = zip(self.slopes, self.parents, self.forms, parents, strict=True)
-        return self.intercept + sum(slope * _term(*each) for slope, *each in terms)
+        return self.intercept + sum(
+            slope * _term(scale, form, x) for slope, scale, form, x in terms
+        )
 
 
 def find_formulas(scales: list[NumberScale], values: list[np.ndarray]) -> list[Formula]:
@@ -91,7 +93,7 @@ class _Columns:
         if not is_allowed.any() or (holes[is_allowed].any(axis=0) == rows).any():
             return None
         search, found = self._search(rows.tobytes()), []
-        for own in np.flatnonzero((owners == child) & (forms != _SQUARE)):
+        for own in np.flatnonzero((owners == child) & (forms != _SQUARE)).tolist():
             choices = [is_allowed[owners]]
             if has_one_parent:
                 nearest = np.argsort(-np.abs(search.correlations(own)) * choices[0], kind="stable")
