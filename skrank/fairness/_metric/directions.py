@@ -16,6 +16,8 @@ def protected_directions(
     """Return orthonormal rows that span the linear predictors of the `attributes`.
 
     Each attribute is its values, NaN where missing, and whether they are the codes of levels.
+    They take at most half of the dimensions, the best predictors first, or a narrow table would
+    collapse to a point.
     """
     varies = np.flatnonzero(np.ptp(points, axis=0))
     found = []
@@ -24,7 +26,9 @@ def protected_directions(
         found += _predictors(
             points[np.ix_(known, varies)], values[known], weights[known], is_category
         )
-    basis = orth(np.array(found).T, rcond=1e-8).T if found else np.empty((0, len(varies)))
+    strongest = np.argsort([-share for share, _ in found], kind="stable")[: len(varies) // 2]
+    kept = [found[k][1] for k in np.sort(strongest)]
+    basis = orth(np.array(kept).T, rcond=1e-8).T if kept else np.empty((0, len(varies)))
     directions = np.zeros((len(basis), points.shape[1]))  # So constant columns stay exactly so.
     directions[:, varies] = basis
     return directions
@@ -32,7 +36,8 @@ def protected_directions(
 
 def _predictors(
     points: np.ndarray, values: np.ndarray, weights: np.ndarray, is_category: bool
-) -> list[np.ndarray]:
+) -> list[tuple[float, np.ndarray]]:
+    """Return each direction that predicts the `values`, with the share of variance it explains."""
     levels, codes = np.unique(values, return_inverse=True)
     if len(levels) < 2:
         return []
@@ -49,15 +54,16 @@ def _predictors(
         targets = [(values - levels[0]) / (levels[-1] - levels[0])]
         coefficients = Ridge(alpha=10.0).fit(points, targets[0], sample_weight=weights).coef_
         directions = coefficients[None] / (np.linalg.norm(coefficients) or 1.0)
+    n_fitted = points.shape[1] + len(targets) - 1
     return [
-        direction
+        (share, direction)
         for direction, target in zip(directions, targets, strict=False)
-        if _predicts(points @ direction, target, weights, points.shape[1] + len(targets) - 1)
+        if (share := _explained(points @ direction, target, weights, n_fitted))
     ]
 
 
-def _predicts(score: np.ndarray, target: np.ndarray, weights: np.ndarray, n_fitted: int) -> bool:
-    """Reject a predictor that is both weak and no better than chance.
+def _explained(score: np.ndarray, target: np.ndarray, weights: np.ndarray, n_fitted: int) -> float:
+    """Return R², or 0 for a predictor that is both weak and no better than chance.
 
     An attribute that is independent of the other columns has a predictor too, in a random
     direction. Removing that would only erase real differences between people.
@@ -66,4 +72,5 @@ def _predicts(score: np.ndarray, target: np.ndarray, weights: np.ndarray, n_fitt
     variances = covariance[0, 0] * covariance[1, 1]
     n_rows = max(weights.sum(), len(weights))
     needed = min(_STRONG_R2, chdtri(n_fitted, _CHANCE) / n_rows)
-    return bool(variances > 1e-24 and covariance[0, 1] ** 2 >= needed * variances)
+    share = covariance[0, 1] ** 2 / variances if variances > 1e-24 else 0.0
+    return float(share) if share >= needed else 0.0
