@@ -42,6 +42,7 @@ class StepFitter:
         # of their own: first for the shape of the whole column, and then within each leaf.
         self._shaping, self.freedom = np.clip([(z_score - 3) / 3, (z_score - 3.5) / 6], 0, 1)
         self._groups = people.groups
+        self._is_ordered = isinstance(scale, NumberScale) or bool(people.subgroups.any())
         has_level = original[variable] >= 0
         self._rows = slice(None) if has_level.all() else np.flatnonzero(has_level)
         self._people = people = people[self._rows]
@@ -116,7 +117,7 @@ class StepFitter:
         leaves, tries = find_leaves(tree, moved), []
         for _ in range(_TRIES):
             levels, arrived = moved[variable].copy(), places.copy()
-            if step := make_step(tree, source, target):
+            if step := make_step(tree, source, target, self._is_ordered):
                 step.move(variable, self._scale, groups, seeds, leaves, levels, arrived)
             if pinned is not None:
                 levels = np.where(pinned < 0, levels, pinned)

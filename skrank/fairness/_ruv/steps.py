@@ -16,11 +16,13 @@ class Step:
     """``source[leaf, group]`` and ``target[leaf, group]`` are the shares below each level.
 
     A row takes a spot in its level's stretch of the first, and the level there in the second.
+    With `leaving`, only that share of a level's rows does so, and the shares are of those rows.
     """
 
     tree: np.ndarray
     source: np.ndarray
     target: np.ndarray
+    leaving: np.ndarray | None = None
 
     def move(
         self,
@@ -46,6 +48,7 @@ class Step:
             stride(variable + 3 * (salt % 2)),
             frozen(self.source),
             frozen(self.target),
+            frozen(self.source[:0] if self.leaving is None else self.leaving),
             scale.is_bin,
             scale.has_missing,
             is_moved,
@@ -53,10 +56,23 @@ class Step:
         return is_moved
 
 
-def make_step(tree: np.ndarray, source: np.ndarray, target: np.ndarray) -> Step | None:
-    """Take shares of shape (leaves, groups, levels). Return None if nothing would move."""
-    source, target = _shares_below(source), _shares_below(target)
-    return Step(tree, source, target) if np.abs(source - target).max() > _SLACK else None
+def make_step(
+    tree: np.ndarray, source: np.ndarray, target: np.ndarray, is_ordered: bool = True
+) -> Step | None:
+    """Take shares of shape (leaves, groups, levels). Return None if nothing would move.
+
+    Keeping the order of levels moves every row between a surplus and a shortfall. Where the
+    order means nothing, only the surplus moves.
+    """
+    below = _shares_below(source), _shares_below(target)
+    if np.abs(below[0] - below[1]).max() <= _SLACK:
+        return None
+    if is_ordered:
+        return Step(tree, *below)
+    source, target = (each / each.sum(axis=2, keepdims=True) for each in (source, target))
+    surplus, shortfall = ((sign * (source - target)).clip(0) for sign in (1, -1))
+    leaving = np.where(surplus > _SLACK, surplus / (source + 1e-300), 0).astype(np.float32)
+    return Step(tree, _shares_below(surplus + 1e-30), _shares_below(shortfall + 1e-30), leaving)
 
 
 def _shares_below(shares: np.ndarray) -> np.ndarray:
@@ -78,6 +94,7 @@ def _move(
     tick_stride: float,
     source: np.ndarray,
     target: np.ndarray,
+    leaving: np.ndarray,
     is_bin: np.ndarray,
     has_missing: bool,
     is_moved: np.ndarray,
@@ -110,6 +127,10 @@ def _move(
                     levels[i], places[i], is_moved[i] = n_values, np.nan, True
                     continue
                 draw *= max(had / has, 1.0)
+            elif len(leaving):
+                if draw >= leaving[leaf, group, level]:
+                    continue
+                draw /= leaving[leaf, group, level]
             place = draw if place != place else place
         if level == n_values:
             spot = place * has

@@ -290,3 +290,16 @@ def test_the_majority_is_not_moved_to_where_a_small_group_happened_to_be():
     X = X.assign(weeks=weeks, group=group)
     idle = (debiaser().fit(X[:4000]).transform(X[4000:])["weeks"] == 0).groupby(group[4000:]).mean()
     assert_allclose(idle[0], 0.49, atol=0.02)
+
+
+def test_without_subgroups_only_the_surplus_of_each_category_moves():
+    rng = np.random.default_rng(0)
+    group, chances = (
+        rng.integers(2, size=20_000),
+        np.array([[1, 3, 4, 5, 6, 9], [5, 3, 4, 5, 6, 5]]),
+    )
+    job = np.where(group, *(rng.choice(JOBS, 20_000, p=each / 28) for each in chances))
+    X = pd.DataFrame({"group": group, "job": job, "age": rng.normal(size=20_000)})
+    Z = debiaser().fit_transform(X)
+    assert 0.9 < (Z["job"] != X["job"]).mean() / (2 / 28) < 1.5  # Of the fewest that could do.
+    assert np.ptp(pd.crosstab(group, Z["job"], normalize="index").to_numpy(), axis=0).max() < 0.015

@@ -121,7 +121,7 @@ def test_a_one_hot_block_moves_as_its_category_does(drop_first):
     ruv = RUVDebiaser("group").set_output(transform="pandas")
     Z = ruv.fit_transform(pd.get_dummies(X, drop_first=drop_first))
     pd.testing.assert_frame_equal(Z, expected)
-    assert ruv.summary_.loc["x_b", "moved"] > 0.2
+    assert ruv.summary_.loc["x_b", "moved"] > 0.15
 
 
 def test_a_protected_one_hot_block_is_one_attribute():
