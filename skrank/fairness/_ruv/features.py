@@ -1,25 +1,20 @@
 """Fit what happens to the features, and say where that falls short."""
 
 import warnings
-from itertools import count
 
 import numpy as np
 
-from skrank._core.table.typed import Schema, Table
-from skrank.fairness._ruv.confounding import Confounding
-from skrank.fairness._ruv.gaps import Gaps
+from skrank._core.table.typed import Schema
 from skrank.fairness._ruv.grouping import MAX_GROUPS
 from skrank.fairness._ruv.removal import Removal
-from skrank.fairness._ruv.repair import Repair, fit_repair
-from skrank.fairness._ruv.sample import Sample, draw_sample
-from skrank.fairness._ruv.scales import Scale, encode
+from skrank.fairness._ruv.repair import Repair
+from skrank.fairness._ruv.sample import draw_sample
 from skrank.fairness._ruv.summary import summarize
-from skrank.fairness._ruv.ties import find_ties
 from skrank.fairness._ruv.training import Training
+from skrank.fairness._ruv.trials import try_repair
 
 _SAMPLE_VALUES = 2**22
 _SAMPLE_ROWS = 2**14, 2**17
-_FOLLOWER_SLACK = 2.5  # It may keep an eighth of its gap, and two standard errors.
 
 
 def check_features(
@@ -52,7 +47,14 @@ def repair_features(
             "fewer columns, merge their levels, or use keep_levels=False."
         )
     scales = sample.scales(features)
-    repair, flattened, new = _fit_with_ties(sample, scales, strength)
+    repair, new, flattened, is_withdrawn = try_repair(sample, scales, strength)
+    if is_withdrawn:
+        warnings.warn(
+            "The features are left unchanged. Their gaps are faint, and X has so few distinct rows "
+            "that closing them would tell more of the group than they do, since equal rows must "
+            "move together. Add columns, or use keep_levels=False for a linear model.",
+            stacklevel=3,
+        )
     if flattened:
         warnings.warn(
             f"{_listed(training.schema, np.concatenate([s.columns for s in flattened]))} became "
@@ -63,38 +65,6 @@ def repair_features(
     numbers = features[np.array(training.schema.kinds)[features] == "number"]
     discrete = np.setdiff1d(numbers, [each.columns[0] for each in scales if each.is_bin.any()])
     return repair, summarize(sample, scales, new, is_shifted=False), discrete
-
-
-def _fit_with_ties(
-    sample: Sample, scales: list[Scale], strength: float
-) -> tuple[Repair, list[Scale], dict[int, np.ndarray]]:
-    """Return what `fit_repair` does, and the sample's new columns.
-
-    A child that keeps a clear gap when it only follows is given steps of its own.
-    """
-    scales = [scale for scale in scales if scale.n_levels > 1]
-    ties = find_ties(scales, sample.table, sample.people.counts)
-    for attempt in count():
-        repair, flattened = fit_repair(sample, scales, ties, strength)
-        new = {}
-        for position, rows, values in repair.changes(sample.table):
-            new[position] = sample.table.column(position).astype(np.float64)
-            new[position][rows] = values
-        after = sample.table.replaced(new)
-        closed = [tie for tie in ties if not _keeps_gap(tie.child, sample, after, strength)]
-        if len(closed) == len(ties):
-            break
-        ties = closed if attempt < 2 else []
-    return repair, flattened, new
-
-
-def _keeps_gap(scale: Scale, sample: Sample, after: Table, strength: float) -> bool:
-    old, new = (encode([scale], table)[0][0] for table in (sample.table, after))
-    rows, partitions = (old >= 0) & (new >= 0), sample.grouping.partitions()
-    people = sample.people[rows]
-    explained = Confounding(sample.people, partitions).explained(old[rows], scale.n_levels, people)
-    gaps = Gaps(scale, old[rows], people, partitions, explained, strength, tolerance=0.8)
-    return gaps.errors(new[rows])[0] > _FOLLOWER_SLACK
 
 
 def summarize_shift(

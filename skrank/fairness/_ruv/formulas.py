@@ -44,16 +44,16 @@ class Formula:
 
     def _sum(self, parents: list[np.ndarray]) -> np.ndarray:
         terms = zip(self.slopes, self.parents, self.forms, parents, strict=True)
-        return self.intercept + sum(
-            slope * _term(scale, form, x) for slope, scale, form, x in terms
-        )
+        parts = [slope * _term(scale, form, x) for slope, scale, form, x in terms]
+        return np.sum(parts, axis=0) + self.intercept
 
 
 def find_formulas(scales: list[NumberScale], values: list[np.ndarray]) -> list[Formula]:
     """Return formulas in an order in which each child comes after its parents.
 
     Those with one parent are sought first. Then a column that leads none is tried before one that
-    does, and one with more values or a wider one before others, so that a total follows its parts.
+    does, and one with more values or a wider one before others. A difference comes last, so
+    that a total follows its parts.
     """
     if len(scales) < 2:
         return []
@@ -62,10 +62,15 @@ def find_formulas(scales: list[NumberScale], values: list[np.ndarray]) -> list[F
     formulas, parents = dict[int, Formula](), dict[int, list[int]]()
     breadth = [scale.deviation for scale in scales], columns.variety
     for has_one_parent in True, False:
-        for child in np.lexsort((*breadth, below.sum(axis=1) == 1))[::-1].tolist():
+        queue = np.lexsort((*breadth, below.sum(axis=1) == 1))[::-1].tolist()
+        for turn, child in enumerate(queue):
             if child not in formulas and (
                 found := columns.fit(child, ~below[child], has_one_parent)
             ):
+                is_difference = found[0].form == _VALUE and (found[0].slopes < 0).any()
+                if is_difference and not has_one_parent and turn < len(scales):
+                    queue.append(child)
+                    continue
                 formulas[child], parents[child] = found
                 below[below[:, parents[child]].any(axis=1)] |= below[child]
     return [formulas[j] for j in TopologicalSorter(parents).static_order() if j in formulas]
@@ -102,7 +107,7 @@ class _Columns:
                 target = self._terms[own, rows]
                 slopes, intercept, error = _regress(self._terms[used][:, rows], target)
                 is_missing_alike = (holes[owners[used]].any(axis=0) != rows).all()
-                if is_missing_alike and error < _TOLERANCE * min(target.std(), 1):
+                if is_missing_alike and error < allowed_error(target, 1):
                     found.append((len(used), own, used, slopes, intercept))
         if not found:
             return None
@@ -110,6 +115,15 @@ class _Columns:
         parents = [self._scales[j] for j in owners[used]]
         shape = self._scales[child], int(forms[own]), parents, forms[used].tolist()
         return Formula(*shape, slopes, intercept), owners[used].tolist()
+
+
+def allowed_error(values: np.ndarray, deviation: float) -> float:
+    """It goes by the middle half where it can, since a code such as 9999 inflates a deviation."""
+    values = values[:_ROWS][values[:_ROWS] == values[:_ROWS]]
+    if not len(values):
+        return 0.0
+    middle = np.ptp(np.quantile(values, [0.25, 0.75]))
+    return _TOLERANCE * float(min(deviation, values.std(), middle or np.inf))
 
 
 def _forms(values: np.ndarray) -> list[int]:

@@ -8,7 +8,7 @@ import numpy as np
 from skrank._core.table.bins import has_many_values, quantile_cuts
 from skrank._core.table.typed import Table
 from skrank.fairness._ruv.people import MIN_PEOPLE
-from skrank.fairness._ruv.scales import category_codes
+from skrank.fairness._ruv.scales import between, category_codes
 
 MAX_GROUPS = 4096
 _FEW_GROUPS = 400
@@ -89,5 +89,5 @@ def _fit_attribute(
         starts = quantile_cuts(values, n_bins, weights)
     else:
         starts = points[np.bincount(codes, weights) >= MIN_PEOPLE][1:]
-    cuts = starts / 2 + points[np.searchsorted(points, starts) - 1] / 2  # Clear of every value.
+    cuts = between(points[np.searchsorted(points, starts) - 1], starts)
     return Attribute(columns, len(cuts) + 1, cuts=cuts)

@@ -1,16 +1,19 @@
 """Find variables that another one decides: an age's band, a code's name, an amount's flag."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 from skrank.fairness._ruv.people import MIN_PEOPLE
-from skrank.fairness._ruv.scales import CategoryScale, Scale
+from skrank.fairness._ruv.scales import CategoryScale, Scale, between
 
 _GLANCE = 512
 _TRIED = 2
-_STRAYS = 0.02  # Of the people who are not at the child's commonest level.
+STRAYS = 0.02  # Of the people who are not at the child's commonest level.
 _LAST = np.finfo(np.float64).max  # Stands for a missing number.
+_Tie = TypeVar("_Tie")
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,21 +46,35 @@ def find_lookups(
     """
     children = [j for j, scale in enumerate(scales) if not scale.is_bin.any()]
     children.sort(key=lambda j: (scales[j].n_levels, isinstance(scales[j], CategoryScale)))
+    return pair_up(
+        children,
+        readings,
+        levels,
+        lambda j, k: _fit(scales[j], scales[k], levels[j], readings[k], counts),
+    )
+
+
+def pair_up(
+    children: list[int],
+    readings: list[np.ndarray],
+    levels: np.ndarray,
+    fit: Callable[[int, int], _Tie | None],
+) -> list[_Tie]:
+    """Call ``fit(child, parent)`` on each child's likeliest parents, until one gives a tie."""
     if not children:
         return []
     roughness = _roughness(readings, levels[children, :_GLANCE])
-    is_free, lookups = np.ones(len(scales), dtype=bool), []
+    is_free, ties = np.ones(len(readings), dtype=bool), list[_Tie]()
     for child, rough in zip(children, roughness, strict=True):
         is_free[child] = False
         likely = np.flatnonzero(is_free & (rough < 1))
-        for parent in likely[np.argsort(rough[likely], kind="stable")[:_TRIED]]:
-            found = _fit(scales[child], scales[parent], levels[child], readings[parent], counts)
-            if found:
-                lookups.append(found)
+        for parent in likely[np.argsort(rough[likely], kind="stable")[:_TRIED]].tolist():
+            if found := fit(child, parent):
+                ties.append(found)
                 break
         else:
             is_free[child] = True
-    return lookups
+    return ties
 
 
 def _roughness(readings: list[np.ndarray], children: np.ndarray) -> np.ndarray:
@@ -89,8 +106,8 @@ def _fit(
     points, usual = points[is_shared], usual[is_shared]
     if not len(ends := np.flatnonzero(usual[1:] != usual[:-1])):
         return None
-    cuts = points[ends] / 2 + points[ends + 1] / 2
+    cuts = between(points[ends], points[ends + 1])
     lookup = Lookup(child, [parent], cuts, usual[np.append(ends, -1)])
     strays = counts[lookup.predict(readings) != levels].sum()
     unusual = counts.sum() - np.bincount(levels, counts).max()
-    return lookup if strays <= _STRAYS * unusual else None
+    return lookup if strays <= STRAYS * unusual else None

@@ -18,6 +18,7 @@ _BINS = 64
 _PEOPLE_PER_BIN = 20
 _MAX_VALUES = 1024
 _RESOLUTION = 3e-4  # In deviations. Closer values differ by rounding.
+_OFF_MIDDLE = 0.5 + 2**0.5 / 40
 _QUANTA = (86400, 3600, 1000, 500, 100, 60, 50, 10, 5, 1, 0.5, 0.25, 0.1, 0.05, 0.01, 0.001)
 
 
@@ -123,6 +124,11 @@ def fit_scale(table: Table, columns: np.ndarray, people: People) -> Scale:
     return CategoryScale(columns, common[order], n_codes)
 
 
+def between(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Return a cut off the middle, which is often a round number that new rows hold exactly."""
+    return low * _OFF_MIDDLE + high * (1 - _OFF_MIDDLE)
+
+
 def encode(scales: list[Scale], table: Table) -> tuple[np.ndarray, list[np.ndarray]]:
     """Return the levels, variables by rows, and each variable's places."""
     levels = np.empty((len(scales), table.shape[0]), dtype=np.int32)
@@ -179,7 +185,7 @@ def _fit_numbers(columns: np.ndarray, values: np.ndarray, counts: np.ndarray) ->
     floor, size = max(MIN_PEOPLE, total / _MAX_VALUES), max(_PEOPLE_PER_BIN, total / _BINS)
     n_levels = _cut_levels(people, floor - 1e-6, size, starts, shared)
     starts, shared = starts[:n_levels], shared[:n_levels]
-    cuts = points[starts[1:] - 1] / 2 + points[starts[1:]] / 2
+    cuts = between(points[starts[1:] - 1], points[starts[1:]])
     means = np.add.reduceat(points * people, starts) / np.add.reduceat(people, starts)
     lows, highs = _bin_ranges(cuts, means, shared < 0, points[[0, -1]])
     lows, highs = (np.where(shared < 0, ends, points[shared]) for ends in (lows, highs))

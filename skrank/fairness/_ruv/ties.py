@@ -9,25 +9,30 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from skrank._core.table.typed import Table
+from skrank.fairness._ruv.curves import Curve, find_curves
 from skrank.fairness._ruv.formulas import Formula, find_formulas
 from skrank.fairness._ruv.lookups import Lookup, find_lookups
 from skrank.fairness._ruv.scales import NumberScale, Scale, encode
 
-Tie = Formula | Lookup
+Tie = Curve | Formula | Lookup
 _MAX_SCORES = 32
 
 
 def find_ties(scales: list[Scale], table: Table, counts: np.ndarray) -> list[Tie]:
     """Return the ties in an order in which each child comes after its parents."""
-    readings = [read(scale, table) for scale in scales]
-    lookups = find_lookups(scales, readings, encode(scales, table)[0], counts)
-    children = {lookup.child for lookup in lookups}
-    numbers = {
-        scale: values
-        for scale, values in zip(scales, readings, strict=True)
-        if isinstance(scale, NumberScale) and scale.deviation and scale not in children
-    }
-    return [*find_formulas(list(numbers), list(numbers.values())), *lookups[::-1]]
+    readings, levels = {scale: read(scale, table) for scale in scales}, encode(scales, table)[0]
+    ties: list[Tie] = [*find_lookups(scales, list(readings.values()), levels, counts)[::-1]]
+
+    def free_numbers() -> tuple[list[NumberScale], list[np.ndarray]]:
+        children = {tie.child for tie in ties}
+        numbers = [s for s in scales if isinstance(s, NumberScale) and s not in children]
+        numbers = [scale for scale in numbers if scale.deviation]
+        return numbers, [readings[scale] for scale in numbers]
+
+    ties[:0] = find_formulas(*free_numbers())
+    numbers, values = free_numbers()
+    ties[:0] = find_curves(numbers, values, levels[list(map(scales.index, numbers))], counts)[::-1]
+    return ties
 
 
 def read(scale: Scale, table: Table) -> np.ndarray:

@@ -303,3 +303,23 @@ def test_without_subgroups_only_the_surplus_of_each_category_moves():
     Z = debiaser().fit_transform(X)
     assert 0.9 < (Z["job"] != X["job"]).mean() / (2 / 28) < 1.5  # Of the fewest that could do.
     assert np.ptp(pd.crosstab(group, Z["job"], normalize="index").to_numpy(), axis=0).max() < 0.015
+
+
+def test_a_value_midway_between_two_training_values_is_not_on_an_edge():
+    X, y = staff()
+    X["pay"] = 2 * (10 * X["pay"]).round()
+    ruv, odd = debiaser().fit(X, y), X.assign(pay=X["pay"] + 1)
+    low, high = (ruv.transform(odd.assign(pay=odd["pay"] + shift)) for shift in (-1e-5, 1e-5))
+    assert ((low["job"] != high["job"]) | ((low["pay"] - high["pay"]).abs() > 3)).mean() < 0.001
+
+
+@pytest.mark.parametrize("strength", [0.5, 1])
+def test_faint_gaps_among_a_few_categories_are_left_if_closing_them_would_tell_more(strength):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"group": pd.Categorical(rng.integers(8, size=12_000))})
+    for name in "abc":
+        chances = rng.dirichlet(200 * 0.75 ** np.arange(8), 8).cumsum(axis=1)
+        X[name] = pd.Categorical((rng.random((12_000, 1)) > chances[X["group"].cat.codes]).sum(1))
+    with pytest.warns(UserWarning, match="left unchanged"):
+        Z = debiaser(strength=strength).fit_transform(X, rng.integers(2, size=12_000))
+    assert Z.equals(X[list("abc")])

@@ -14,6 +14,8 @@ RULES = {
     "square": lambda X: X["age"] ** 2,
     "rounded ratio": lambda X: (X["pay"] / X["age"]).round(3),
     "total": lambda X: X["age"] + 3 * X["children"] - 6,
+    "capped": lambda X: X["pay"].clip(upper=30),
+    "logarithm of an excess": lambda X: np.log1p((X["pay"] - 12).clip(0)),
     "band": lambda X: pd.cut(X["age"], [0, 29.5, 44.5, 200], labels=["young", "middle", "old"]),
     "flag": lambda X: X["children"] > 0,
     "grade": lambda X: X["job"].map({"clerk": 2.5, "cook": 2.5, "judge": 9, "nurse": 4}),
@@ -38,7 +40,7 @@ def people(n, seed=0):
 def agrees(Z, rule):
     expected = RULES[rule](Z)
     if expected.dtype.kind == "f":
-        return np.isclose(Z["made"], expected, rtol=0.01, equal_nan=True)
+        return np.isclose(Z["made"], expected, rtol=0.01, atol=0.02, equal_nan=True)
     return np.asarray(Z["made"]) == np.asarray(expected)
 
 
@@ -88,3 +90,17 @@ def test_the_time_between_two_close_dates_is_kept():
     stay = np.random.default_rng(1).uniform(0, 0.01, 3000)
     Z = debiaser().fit_transform(X.assign(start=np.log(X.pop("pay")), end=lambda X: X.start + stay))
     assert np.isclose(Z["end"] - Z["start"], stay, atol=1e-4).mean() > 0.97
+
+
+def test_a_code_such_as_9999_in_two_columns_does_not_pass_for_a_formula():
+    X = people(9000).assign(made=RULES["logarithm"])
+    X.loc[np.random.default_rng(1).random(9000) < 0.05, ["pay", "made"]] = 9999
+    Z = debiaser().fit(X[:5000]).transform(X[5000:])
+    assert recovery(Z, X["group"][5000:], np.arange(4000) % 2) < 0.62
+
+
+def test_a_total_follows_its_parts_though_a_part_varies_more():
+    X = people(3000)
+    X = X.assign(pay=X["pay"].round(2), rest=(100 - X["pay"] / 2 + X["age"]).round(2))
+    ties = debiaser().fit(X.drop(columns="age").assign(total=X["pay"] + X["rest"]))._repair.ties
+    assert [tie.slopes.min() > 0 for tie in ties] == [True]
