@@ -90,8 +90,10 @@ def _shard_frontiers(problem: Problem, shard: slice) -> list[tuple[np.ndarray, n
         loss, mass = np.ascontiguousarray(problem.loss[rows].T), problem.sources[rows, label]
         all_sources = np.flatnonzero(mass)
         for start in range(0, len(all_sources), block_size):
-            sources = all_sources[start : start + block_size]
-            reach = n_rows if problem.together else sources[-1] + 1
+            sources, reach = all_sources[start : start + block_size], n_rows
+            if not problem.together:
+                n_higher = np.searchsorted(-loss[label], -loss[label, sources])
+                reach = n_higher[-1] + 1
             left = -2.0 * ranked[sources]
             left[:, -1] = 1.0
             block, norms = costs[: len(sources) * reach], ranked[sources, -1]
@@ -101,7 +103,7 @@ def _shard_frontiers(problem: Problem, shard: slice) -> list[tuple[np.ndarray, n
                 scratch = np.empty((2, n_rows), np.int32), np.empty((2, n_rows))
                 n_corners = trace_mixed_hulls(block, sources, norms, loss, mixes, *scratch, *hull)
             else:
-                n_corners = trace_hulls(block, sources, norms, loss[label], *hull)
+                n_corners = trace_hulls(block, sources, n_higher, norms, loss[label], *hull)
             places, steps = np.empty((3, n_corners), dtype=np.int64), np.empty((3, n_corners))
             list_steps(block, *hull, sources, rows, mass, places, steps)
             places[2] = label

@@ -17,24 +17,28 @@ _CHUNK = 32
 def trace_hulls(
     costs: np.ndarray,
     sources: np.ndarray,
+    n_higher: np.ndarray,
     norms: np.ndarray,
     loss: np.ndarray,
     corners: np.ndarray,
     losses: np.ndarray,
 ) -> int:
-    """`loss` falls along the destinations, so only one cheaper than all before can be a corner."""
+    """`loss` falls along the destinations, so only one cheaper than all before can be a corner.
+
+    The first ``n_higher[j]`` lose more than source j, and `costs` reaches at least one further.
+    """
     reach = len(costs) // len(sources)
     end = 0
     for j in range(len(sources)):
         own, first = sources[j], end
         cheapest = np.inf
-        for start in range(0, own, _CHUNK):
-            stop = min(start + _CHUNK, own)
+        for start in range(0, n_higher[j], _CHUNK):
+            stop = min(start + _CHUNK, n_higher[j])
             if stop - start == _CHUNK and not _any_below(costs, j * reach + start, cheapest):
                 continue
             for i in range(start, stop):
                 cost = costs[np.uint64(j * reach + i)]
-                if cost < cheapest and loss[i] > loss[own]:
+                if cost < cheapest:
                     cheapest, cost = _settle(cost, norms[j])
                     end = _push(i, cost, loss[i], first, end, corners, costs, losses)
         end = _push(own, 0.0, loss[own], first, end, corners, costs, losses)

@@ -74,7 +74,7 @@ class Scanner:
             best = xp.argmax(scores, axis=1)
             if temperature:
                 scores -= xp.max(scores, axis=1, keepdims=True)
-                shares = xp.exp(xp.maximum(scores, xp.asarray(_LOWEST_EXPONENT)))
+                shares = self._exp(scores)
                 total = xp.sum(shares, axis=1, keepdims=True)
                 step = shares @ targets / total - own
                 cost = step[:, d] - 2 * xp.sum(own[:, :d] * step[:, :d], axis=1)
@@ -96,6 +96,13 @@ class Scanner:
         return Response(
             np.where(moves, destination, self.row[sources]), mass * cost.clip(0), mass * gain
         )
+
+    def _exp(self, scores: Any) -> Any:
+        if self.xp is not np:
+            return self.xp.exp(self.xp.maximum(scores, self.xp.asarray(_LOWEST_EXPONENT)))
+        # Most destinations are at the floor, and on a CPU exp costs more than all the rest.
+        shares = np.full(scores.shape, np.exp(_LOWEST_EXPONENT))
+        return np.exp(scores, out=shares, where=scores > _LOWEST_EXPONENT)
 
     def _blocks(self, sources: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
         rows = self.row[sources]
