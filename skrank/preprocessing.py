@@ -57,8 +57,15 @@ class LogNormalizer(OneToOneFeatureMixin, TransformerMixin, Saved, BaseEstimator
 
     def transform(self, X: Any) -> Any:
         """Return the log-normalised counts."""
+        return self._normalize(X, reset=False)
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Do both, and read X once."""
+        return self._normalize(X, reset=True)
+
+    def _normalize(self, X: Any, reset: bool) -> Any:
         check_stays_lazy(self, X)
-        X = self._validate(X, reset=False)
+        X = self._validate(X, reset)
         dtype = np.float32 if X.dtype == np.float32 else np.float64
         return log_normalize(X, self.target_sum, self.base, dtype, self.n_jobs)
 

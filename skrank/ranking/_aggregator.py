@@ -87,6 +87,11 @@ class RankAggregator(Saved, BaseEstimator):
         -------
         self
         """
+        self._fit(X, y)
+        return self
+
+    def _fit(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray | None]:
+        """Return X as `_validate` read it."""
         check_choice(self.method, "method", METHODS)
         check_row_order(X=X, y=y)
         self._method, self._query = self.method, self.query
@@ -97,7 +102,7 @@ class RankAggregator(Saved, BaseEstimator):
             self._levels = [_levels(column) for column in values.T]
         if y is None:
             self.coef_, self.intercept_ = np.full(n_rankers, 1 / n_rankers), 0.0
-            return self
+            return values, queries
         target = self._merits_within(
             -check_relevance(y, n_rows), np.zeros(n_rows, int) if queries is None else queries
         )
@@ -108,11 +113,11 @@ class RankAggregator(Saved, BaseEstimator):
             )
         merits = np.array(list(self._merits(values, queries))).T
         self.coef_, self.intercept_ = _least_squares(merits, target)
-        return self
+        return values, queries
 
     def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
         """Call `fit`, then `predict`."""
-        return self.fit(X, y).predict(X)
+        return self._scores(*self._fit(X, y))
 
     def predict(self, X: Any) -> np.ndarray:
         """Score each item.
@@ -128,7 +133,9 @@ class RankAggregator(Saved, BaseEstimator):
             Larger is better. Scores compare items of the same query.
         """
         check_is_fitted(self, "coef_")
-        values, queries = self._validate(X, reset=False)
+        return self._scores(*self._validate(X, reset=False))
+
+    def _scores(self, values: np.ndarray, queries: np.ndarray | None) -> np.ndarray:
         # Column by column: BLAS does not promise equal rows exactly equal scores.
         total = np.full(len(values), self.intercept_)
         for weight, merits in zip(self.coef_, self._merits(values, queries), strict=True):

@@ -1,7 +1,8 @@
 """Read users' ranked lists into integer codes and midranks."""
 
+import struct
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import chain, count
 from numbers import Integral, Number, Real
 from operator import itemgetter
@@ -70,6 +71,14 @@ def read_lists(
     return rankings, items
 
 
+def distinct_strings(items: Any) -> set[str] | None:
+    """Return the items as a set if they are the usual kind, which needs no other check."""
+    if isinstance(items, list | set | frozenset) and _types(items) == {str}:
+        distinct = set(items)
+        return distinct if len(distinct) == len(items) else None
+    return None
+
+
 def check_n_items(n_items: int | None, n_listed: int) -> int:
     """Return the size of the set from which the lists were drawn."""
     if n_items is None:
@@ -118,7 +127,7 @@ def _parse(items: Any, name: str) -> _Parsed:
     return _Parsed(name, items, ranks, types)
 
 
-def _types(items: list) -> set[type]:
+def _types(items: Collection) -> set[type]:
     try:
         "".join(items)  # The quickest proof of the usual case.
     except TypeError:
@@ -208,5 +217,5 @@ def _encode(lists: list[Any]) -> tuple[list[np.ndarray], np.ndarray]:
     for items in lists:
         # itemgetter looks up fastest, but returns a tuple only for two keys or more.
         found = itemgetter(*items)(code_of) if len(items) > 1 else [code_of[x] for x in items]
-        all_codes.append(np.fromiter(found, np.intp, len(items)))
+        all_codes.append(np.frombuffer(struct.pack(f"{len(items)}n", *found), np.intp))
     return all_codes, np.fromiter(code_of, object, len(code_of))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from skrank._core.checks import check_choice
-from skrank.ranking._lists import name_lists, read_lists
+from skrank.ranking._lists import distinct_strings, name_lists, read_lists
 from skrank.ranking._ranks import Ranking, bottom_rank, merit, total_merit
 
 IMPUTATIONS = ("average", "optimistic", "pessimistic")
@@ -34,6 +34,9 @@ def jaccard_index(a: Any, b: Any) -> float:
     >>> jaccard_index(["a", "b", "c"], ["a", "b", "e"])
     0.5
     """
+    if (names := distinct_strings(a)) and (others := distinct_strings(b)):
+        n_shared = len(names & others)
+        return n_shared / (len(names) + len(others) - n_shared)
     a, b = (list(items) if isinstance(items, set | frozenset) else items for items in (a, b))
     (first, second), items = read_lists({"list a": a, "list b": b}, allow_empty=True)
     return (len(first) + len(second) - len(items)) / len(items) if len(items) else 1.0

@@ -13,8 +13,9 @@ from skrank._core.checks import (
     check_vector,
 )
 from skrank._core.scorer import Scorer
+from skrank._core.sorting import sort_within
 from skrank._saved.state import Saved
-from skrank.ranking._queries import check_relevance, sort_within, split_query
+from skrank.ranking._queries import check_relevance, split_query
 from skrank.ranking._ranks import run_lengths
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from skrank._core.checks import check_vector
+from skrank._core.sorting import sort_within
 from skrank._core.table.containers import as_table, raw_column, take_columns
 from skrank._core.table.labels import encode_labels
 from skrank._core.table.names import named_columns
@@ -28,14 +29,6 @@ def split_query(X: Any, query: Any) -> tuple[np.ndarray, Any]:
         raise ValueError(f"query must pick one column of X; {query!r} picks {len(positions)}.")
     _, codes = encode_labels(raw_column(X, positions[0]), f"query column {query!r}", order="seen")
     return codes, take_columns(X, np.delete(np.arange(X.shape[1]), positions))
-
-
-def sort_within(values: np.ndarray, queries: np.ndarray) -> np.ndarray:
-    """Return the order of the rows by query, then by rising value."""
-    order = np.argsort(values)
-    # NumPy sorts narrow integers by radix, several times faster than lexsort.
-    narrow = queries.astype(np.min_scalar_type(queries.max(initial=0)))
-    return order[np.argsort(narrow[order], kind="stable")]
 
 
 def ranks_within(values: np.ndarray, queries: np.ndarray, sizes: np.ndarray) -> np.ndarray:

@@ -136,6 +136,8 @@ def test_jaccard_takes_sets_and_empty_lists():
     assert jaccard_index({"a", "b"}, ["b", "c"]) == 1 / 3
     assert jaccard_index([], A) == 0
     assert jaccard_index([], []) == 1
+    with pytest.raises(ValueError, match="list b holds 'a' more than once"):
+        jaccard_index(A, ["a", "b", "a"])
 
 
 @pytest.mark.parametrize(

@@ -120,25 +120,26 @@ def read_outcomes(
 ) -> Outcomes | Amounts:
     """Read both vectors as amounts, or number the classes that occur in either."""
     check_choice(target_type, "target_type", TARGET_TYPES)
-    true = _encode(y_true, "y_true")
-    n_rows = len(true[1])
-    if not n_rows:
+    y_true = check_vector(y_true, "y_true")
+    if not (n_rows := len(y_true)):
         raise ValueError("y_true is empty.")
-    predicted = _encode(y_pred, "y_pred", n_rows)
+    y_pred = check_vector(y_pred, "y_pred", n_rows)
     weights = None if sample_weight is None else check_sample_weight(sample_weight, n_rows)
-    if target_type == "auto" and not is_declared_category(y_true):
-        target_type = "continuous" if _are_amounts(true, predicted) else "classes"
+    if target_type == "auto" and has_fractions(y_true) and y_pred.dtype.kind in "biuf":
+        target_type = "continuous"  # Known without sorting them.
     if target_type != "continuous":
-        return _classes(true, predicted, pos_label, weights)
+        true, predicted = _encode(y_true, "y_true"), _encode(y_pred, "y_pred")
+        is_open = target_type == "auto" and not is_declared_category(y_true)
+        if not (is_open and _are_amounts(true, predicted)):
+            return _classes(true, predicted, pos_label, weights)
     if pos_label is not None:
         raise ValueError("The target is continuous, so it has no positive class. Omit pos_label.")
     return Amounts(read_amounts(y_true, "y_true"), read_amounts(y_pred, "y_pred"), weights)
 
 
-def _encode(values: Any, name: str, n_rows: int | None = None) -> Encoded:
+def _encode(vector: Any, name: str) -> Encoded:
     """Labels that are 0, 1 and so on are their own codes, which saves hashing them."""
-    vector = check_vector(values, name, n_rows)
-    if isinstance(vector, np.ndarray) and vector.dtype.kind in "biu" and len(vector):
+    if isinstance(vector, np.ndarray) and vector.dtype.kind in "biu":
         low, high = int(vector.min()), int(vector.max())
         if low == 0 and high < FEW_VALUES:
             codes = vector.astype(np.intp, copy=False)
@@ -166,7 +167,7 @@ def are_numbers(values: np.ndarray) -> bool:
 
 
 def has_fractions(levels: np.ndarray) -> bool:
-    return levels.dtype.kind == "f" and bool((levels % 1).any())
+    return levels.dtype.kind == "f" and bool((np.rint(levels) != levels).any())
 
 
 def _are_amounts(true: Encoded, predicted: Encoded) -> bool:

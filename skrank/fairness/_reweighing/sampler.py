@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 
 from skrank._core.checks import check_row_order
+from skrank._core.sorting import sort_within
 from skrank._core.table.containers import take_rows
 from skrank._core.table.labels import joint_codes
 from skrank._core.table.reading import validate_table
@@ -108,7 +109,7 @@ def _even_repeats(cells: np.ndarray, weights: np.ndarray, draws: np.ndarray) -> 
     sizes = np.bincount(cells)
     wanted = np.maximum(np.rint(np.bincount(cells, weights)), 1).astype(np.intp)
     each, remainder = np.divmod(wanted, sizes)
-    order = np.lexsort((draws, cells))
+    order = sort_within(draws, cells)
     place = np.empty(len(cells), dtype=np.intp)
     place[order] = np.arange(len(cells)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     return each[cells] + (place < remainder[cells])

@@ -4,7 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from skrank._core.checks import check_choice, check_count, check_row_order, check_sample_weight
+from skrank._core.checks import (
+    check_choice,
+    check_count,
+    check_row_order,
+    check_sample_weight,
+    check_vector,
+)
 from skrank._core.table.bins import has_many_values, quantile_cuts
 from skrank._core.table.labels import encode_labels, joint_codes, read_classes
 from skrank.fairness._attributes.groups import read_groups
@@ -71,14 +77,15 @@ def target_codes(
     """Return each row's class, and the cut points if the classes are bins of a continuous y."""
     check_choice(target_type, "target_type", TARGET_TYPES)
     check_count(n_bins, "n_target_bins", 2)
-    levels, codes = encode_labels(y, "y", n_rows)
-    is_continuous = target_type == "continuous"
-    if target_type == "auto" and are_numbers(levels) and not is_declared_category(y):
-        is_continuous = has_fractions(levels) or has_many_values(np.bincount(codes))
-    if not is_continuous or not len(codes):
-        return read_classes(levels, "y")[1][codes], None
-    amounts = read_amounts(levels, "y")[codes]
-    cuts = quantile_cuts(amounts, n_bins, check_sample_weight(sample_weight, len(codes)))
+    y = check_vector(y, "y", n_rows)
+    is_continuous = target_type == "continuous" or (target_type == "auto" and has_fractions(y))
+    if not is_continuous or not len(y):
+        levels, codes = encode_labels(y, "y")
+        is_open = target_type == "auto" and are_numbers(levels) and not is_declared_category(y)
+        if not (is_open and has_many_values(np.bincount(codes))):
+            return read_classes(levels, "y")[1][codes], None
+    amounts = read_amounts(y, "y")
+    cuts = quantile_cuts(amounts, n_bins, check_sample_weight(sample_weight, len(y)))
     return np.digitize(amounts, cuts), cuts.tolist()
 
 
