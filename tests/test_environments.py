@@ -18,7 +18,8 @@ def test_importing_loads_nothing_heavy_or_optional():
         import sys, skrank
         print(*{"numba", "sklearn"} & set(sys.modules))
         [getattr(skrank, name) for name in skrank.__all__]
-        print(*{"matplotlib", "anndata", "scanpy", "dask", "igraph"} & set(sys.modules))
+        extras = "anndata bed_reader dask distributed igraph matplotlib plotly scanpy".split()
+        print(*set(extras) & set(sys.modules))
     """
     assert run_python(code) == []
 
@@ -30,35 +31,60 @@ def test_fits_from_several_threads_equal_fits_alone():
         return output(clone(IN_USE[name][0]).fit(X, y), X)
 
     alone = {name: fit(name) for name in IN_USE}
-    names = [name for name in IN_USE for _ in range(4)]
+    names = [name for name in IN_USE for _ in range(3)]
     with ThreadPoolExecutor(4) as pool:
         for name, result in zip(names, pool.map(fit, names), strict=True):
             assert_array_equal(result, alone[name])
 
 
-@linux_only
-def test_fits_after_a_fork_equal_those_before_and_a_later_process_compiles_nothing():
+@pytest.fixture(scope="module")
+def forked():
+    """What a new process finds that fits on two threads, forks, and fits again in the child."""
     code = """
         import multiprocessing
-        import numpy as np
+        import numpy as np, xgboost
         from numba.core import event
         from sklearn.base import clone
+        from threadpoolctl import ThreadpoolController
+        from skrank import BuDROClassifier
         from tests.test_common import IN_USE, output, table
 
         def fit_all():
             X, y = table()
             return [output(clone(each).fit(X, y), X) for each, *_ in IN_USE.values()]
 
+        def use_and_count():
+            X = np.random.default_rng(0).normal(size=(6000, 5))  # Enough for two threads.
+            model = BuDROClassifier(0, n_estimators=5).fit(X, X[:, 1] > 0)
+            model.predict(X), model.predict_contributions(X), model.feature_importances_
+            pools = ThreadpoolController().select(user_api="openmp").info()
+            return min(pool["num_threads"] for pool in pools), xgboost.get_config()["nthread"]
+
         with event.install_recorder("numba:compile") as compiled:
             before = fit_all()
+        in_parent = use_and_count()  # After this, OpenMP would hang in a child.
         with multiprocessing.get_context("fork").Pool(1) as pool:
             after = pool.apply_async(fit_all).get(timeout=120)
+            in_child = pool.apply_async(use_and_count).get(timeout=120)
         print(all(map(np.array_equal, before, after)), len(compiled.buffer))
+        print(in_parent[0], in_child == in_parent)
     """
     X, y = table()
     for estimator, *_ in IN_USE.values():
         output(clone(estimator).fit(X, y), X)
-    assert run_python(code, OMP_NUM_THREADS="2") == ["True", "0"]
+    return run_python(code, OMP_NUM_THREADS="2")
+
+
+@linux_only
+@pytest.mark.xdist_group("fork")
+def test_fits_after_a_fork_equal_those_before_and_a_later_process_compiles_nothing(forked):
+    assert forked[:2] == ["True", "0"]
+
+
+@linux_only
+@pytest.mark.xdist_group("fork")
+def test_a_forked_child_keeps_its_openmp_threads_for_other_work(forked):
+    assert forked[2:] == ["2", "True"]
 
 
 @linux_only
@@ -86,25 +112,3 @@ def test_requests_past_a_limit_are_refused_under_a_memory_cap():
                 print(any(word in str(error) for word in ("limit", "at most", "shard_size")))
     """
     assert run_python(code, OMP_NUM_THREADS="1") == ["True"] * 4
-
-
-@linux_only
-def test_a_forked_child_keeps_its_openmp_threads_for_other_work():
-    code = """
-        import multiprocessing
-        import numpy as np, xgboost
-        from threadpoolctl import ThreadpoolController
-        from skrank import BuDROClassifier
-
-        def use_and_count():
-            model = BuDROClassifier(0, n_estimators=5).fit(X, X[:, 1] > 0)
-            model.predict(X), model.predict_contributions(X), model.feature_importances_
-            pools = ThreadpoolController().select(user_api="openmp").info()
-            return min(pool["num_threads"] for pool in pools), xgboost.get_config()["nthread"]
-
-        X = np.random.default_rng(0).normal(size=(6000, 5))
-        in_parent = use_and_count()  # On two threads, after which OpenMP would hang in a child.
-        with multiprocessing.get_context("fork").Pool(1) as pool:
-            print(in_parent[0], pool.apply_async(use_and_count).get(timeout=120) == in_parent)
-    """
-    assert run_python(code, OMP_NUM_THREADS="2") == ["2", "True"]

@@ -1,8 +1,6 @@
 import shutil
 from pathlib import Path
 
-import pytest
-
 import skrank
 from tests.conftest import run_python
 
@@ -23,24 +21,18 @@ RATE = """
 """
 
 
-@pytest.mark.parametrize(
-    ("code", "file", "old", "new", "before", "after"),
-    [
-        (PRODUCT, "decomposition/_kernels/lanes.py", '"fmul"', '"fsub"', "15.0", "-17.0"),
-        (RATE, "fairness/_transport/problem.py", "= 1e-14", "= 1e14", "0.0", "1.0"),
-    ],
-    ids=["an intrinsic", "a constant"],
-)
-def test_an_upgrade_of_another_file_reaches_cached_kernels(
-    tmp_path, code, file, old, new, before, after
-):
+def test_an_upgrade_of_an_intrinsic_or_a_constant_in_another_file_reaches_cached_kernels(tmp_path):
     package = tmp_path / "skrank"
     shutil.copytree(Path(skrank.__file__).parent, package, ignore=lambda *_: ["__pycache__"])
     options = {"cwd": tmp_path, "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-    assert run_python(code, **options) == [before, "0"]
-    assert run_python(code, **options) == [before, "1"]
-    (package / file).write_bytes((package / file).read_bytes().replace(old.encode(), new.encode()))
-    assert run_python(code, **options) == [after, "0"]
+    assert run_python(PRODUCT + RATE, **options) == ["15.0", "0", "0.0", "0"]
+    assert run_python(PRODUCT + RATE, **options) == ["15.0", "1", "0.0", "1"]
+    for file, old, new in [  # Neither kernel's family imports the other's.
+        (package / "decomposition/_kernels/lanes.py", b'"fmul"', b'"fsub"'),
+        (package / "fairness/_transport/problem.py", b"= 1e-14", b"= 1e14"),
+    ]:
+        file.write_bytes(file.read_bytes().replace(old, new))
+    assert run_python(PRODUCT + RATE, **options) == ["-17.0", "0", "1.0", "0"]
 
 
 def test_without_the_jit_everything_imports_and_kernels_say_what_is_wrong():

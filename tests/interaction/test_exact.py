@@ -8,7 +8,6 @@ from scipy import sparse, stats
 
 from skrank.interaction import InteractionSelector
 from skrank.interaction._search import run
-from tests.conftest import run_python
 from tests.interaction.oracles import (
     all_tables,
     assert_is_top_of,
@@ -194,8 +193,3 @@ def test_ctrl_c_stops_the_scan_and_leaves_no_stale_fit(small_blocks, monkeypatch
 def test_verbose_shows_progress(capsys):
     InteractionSelector(verbose=True).fit(*genotypes(50, 9))
     assert "Blocks of pairs: 100%" in capsys.readouterr().err
-
-
-def test_the_estimators_import_no_extra():
-    extras = "{'matplotlib', 'plotly', 'bed_reader', 'dask', 'distributed'}"
-    assert not run_python(f"import sys, skrank.interaction; print(*{extras} & set(sys.modules))")

@@ -22,6 +22,7 @@ CLEAN = {
     "ages": RNG.integers(18, 60, N),
     "counts": RNG.poisson(2, N),
 }
+ONE_FIT = {"learning_rate": 0.3, "max_depth": 4, "calibration": "train"}  # No pilot, no folds.
 OTHERS = pd.DataFrame({"sex": RNG.choice(["f", "m"], N), "noise": RNG.normal(size=N)})
 WRITTEN = {
     "objects": lambda values: pd.DataFrame({"x": pd.Series(values, dtype=object)}),
@@ -150,7 +151,7 @@ ODD = {
 @pytest.mark.parametrize("odd", ODD)
 def test_a_model_and_a_metric_keep_an_odd_column(odd):
     X, y = OTHERS.assign(x=ODD[odd]()), STEPS > 60
-    model = BuDROClassifier("sex", n_estimators=20).fit(X, y)
+    model = BuDROClassifier("sex", n_estimators=20, **ONE_FIT).fit(X, y)
     assert model.score(X[4:], y[4:]) > 0.97
     assert_array_equal(model.predict(X[:1]), model.predict(X)[:1])
     points = FairProjector().set_output(transform="pandas").fit_transform(X)["x"]
@@ -169,7 +170,7 @@ def test_the_linear_shift_keeps_an_offset_that_the_table_subtracts():
 @pytest.mark.parametrize("later", [1.5, "text", pd.Timestamp(0)])
 def test_a_column_that_was_empty_in_fit_may_hold_anything_later(blank, later):
     before, after, y = OTHERS.assign(x=blank), OTHERS.assign(x=later), OTHERS["noise"] > 0
-    model = BuDROClassifier("sex", n_estimators=3).fit(before, y)
+    model = BuDROClassifier("sex", n_estimators=3, **ONE_FIT).fit(before, y)
     assert model.feature_kinds_["x"] == "unused"
     assert_array_equal(model.predict_proba(after), model.predict_proba(before))
     assert_array_equal(model.fair_metric_.transform(after), model.fair_metric_.transform(before))

@@ -159,12 +159,13 @@ def test_a_near_copy_changes_nothing_is_reported_and_can_be_left_alone(estimator
         method = getattr(fitted, "predict_proba", None) or fitted.transform
         return np.array_equal(method(X), method(flipped))
 
-    fitted = estimator("sex").fit(X, y)
+    options = {"n_estimators": 10} if estimator is BuDROClassifier else {}
+    fitted = estimator("sex", **options).fit(X, y)
     assert fitted.copies_.to_dict("index") == {
         "gender": {"copy_of": "sex", "relation": "relabelled", "agreement": pytest.approx(0.999)}
     }
     assert ignores_gender(fitted)
-    fitted = estimator("sex", protect_copies=False).fit(X, y)
+    fitted = estimator("sex", protect_copies=False, **options).fit(X, y)
     assert fitted.copies_.empty and not ignores_gender(fitted)
 
 

@@ -22,7 +22,7 @@ from skrank.fairness._boosting import cuda
 
 
 def model(protected="sex", **changes):
-    settings = {"n_estimators": 8, "learning_rate": 0.2, "n_jobs": 1} | changes
+    settings = {"n_estimators": 8, "learning_rate": 0.2, "max_depth": 4, "n_jobs": 1} | changes
     return BuDROClassifier(protected, **settings)
 
 
@@ -91,7 +91,8 @@ def test_weights_are_repeated_rows_in_any_order():
     weights = np.random.default_rng(0).integers(3, size=len(y))
     X.loc[weights == 0, "job"] = "left out"
     rows = np.random.default_rng(0).permutation(np.repeat(np.arange(len(y)), weights))
-    settings = {"shard_size": 50, "early_stopping": True, "reweigh": 1, "learning_rate": "auto"}
+    settings = {"shard_size": 50, "early_stopping": True, "reweigh": 1}
+    settings |= {"learning_rate": "auto", "max_depth": "auto"}
     expected = model(**settings).fit(X.iloc[rows], y[rows]).predict_proba(X)
     assert_array_equal(model(**settings).fit(X, y, weights).predict_proba(X), expected)
 
@@ -189,7 +190,9 @@ def test_constant_protected_column_and_tiny_class_give_a_sound_model():
 
 
 def test_identical_rows_give_the_class_shares():
-    fitted = model(0, learning_rate="auto").fit(np.ones((100, 3)), np.arange(100) < 30)
+    fitted = model(0, learning_rate="auto", max_depth="auto").fit(
+        np.ones((100, 3)), np.arange(100) < 30
+    )
     assert_allclose(fitted.predict_proba(np.zeros((1, 3))), [[0.7, 0.3]], atol=0.01)
 
 

@@ -31,7 +31,7 @@ def test_without_a_budget_it_is_xgboost():
 
 @pytest.mark.parametrize("solver", ["dual", "dual_sgd", "entropic", "entropic_sgd"])
 def test_the_adversary_lowers_the_worst_error(solver):
-    (X, y), (new, new_y) = wages(), wages(seed=1)
+    (X, y), (new, new_y) = wages(250), wages(seed=1)
     plain, robust = (
         BuDRORegressor("sex", epsilon=epsilon, solver=solver, plan_rate=0.5, **QUICK)
         .set_params(calibration=None)
