@@ -4,6 +4,7 @@ import ctypes
 import gc
 import os
 import re
+import resource
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,7 +31,7 @@ class Measurement:
     result: object
 
 
-def measure(function, repeats=3, budget=2.0):
+def measure(function, repeats=3, budget=2.0, clock=time.perf_counter):
     """Time the best of `repeats` calls, fewer once `budget` seconds are spent. Warm up first."""
     times, peaks, result = [], [], None
     while len(times) < repeats and sum(times) < budget:
@@ -39,11 +40,17 @@ def measure(function, repeats=3, budget=2.0):
         ctypes.CDLL(None).malloc_trim(0)
         Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
         before = resident_mb("VmRSS")
-        start = time.perf_counter()
+        start = clock()
         result = function()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
         peaks.append(resident_mb("VmHWM") - before)
     return Measurement(min(times), max(min(peaks), 0.0), result)
+
+
+def cpu_seconds():
+    """A clock that other programs do not move: this process's threads, and its ended children."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
 
 
 def resident_mb(field="VmHWM"):
