@@ -9,6 +9,8 @@ import matplotlib
 import pytest
 
 matplotlib.use("Agg")
+# OpenMP's threads would spin for a core that another test process holds.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 DATA = Path(os.environ.get("SKRANK_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
