@@ -107,10 +107,11 @@ def group_by(name: Any, values: Any, cuts: Any = AUTO) -> Groups:
     values = with_distinct_values(values, name)
     kind = "category" if cuts is None else column_kind(values, name)
     is_auto = isinstance(cuts, str) and cuts == AUTO
-    has_strays = kind != "category" and isinstance(values, pd.Categorical)
-    read = as_numbers(values, kind, name) if has_strays else values
+    if kind != "category":  # Unsorted: only a column of levels needs them in order.
+        has_strays = isinstance(values, pd.Categorical)
+        places, distinct = pd.factorize(as_numbers(values, kind, name) if has_strays else values)
     bins = {}
-    if is_auto and kind != "category" and has_many_values(_value_counts(read)):
+    if is_auto and kind != "category" and has_many_values(np.bincount(places + 1)[1:]):
         amounts = as_numbers(values, kind, name).astype(np.float64)
         codes, levels, bins[name] = _cut(amounts, quantile_cuts(amounts, 4), kind, values)
     elif not is_auto and cuts is not None:
@@ -120,16 +121,14 @@ def group_by(name: Any, values: Any, cuts: Any = AUTO) -> Groups:
                 f"Column {name!r} does not hold numbers, so it cannot be cut into bins."
             )
         codes, levels, bins[name] = _cut(amounts, _check_cuts(name, cuts, kind), kind, values)
+    elif kind == "category":
+        codes, levels = merge_spellings(*factorize(values, name))
     else:
-        codes, levels = merge_spellings(*factorize(read, name))
+        ranks, levels = factorize(distinct, name)
+        codes = np.append(ranks, -1)[places]
     if (codes < 0).any():
         codes, levels = np.where(codes < 0, len(levels), codes), np.append(levels, MISSING)
     return Groups(codes, pd.Index(list(levels), name=name), bins)
-
-
-def _value_counts(values: Any) -> np.ndarray:
-    """Count without sorting the values, which only a column of levels needs."""
-    return np.bincount(pd.factorize(values)[0] + 1)[1:]
 
 
 def _check_cuts(name: Any, cuts: Any, kind: Kind) -> np.ndarray:
