@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numba import config, njit
 
+_TILE = 128
 _ROOT = Path(__file__).parents[2]
 _IMPORTS = re.compile(rb"^from (skrank[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 
@@ -37,9 +38,21 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
 
 def frozen(array: Any, dtype: Any = None) -> np.ndarray:
     """Return a contiguous read-only view, so that one compilation serves writable input too."""
+    if isinstance(array, np.ndarray) and array.ndim == 2 and array.strides[0] < array.strides[1]:
+        array = _by_rows(array, dtype)
     view = np.ascontiguousarray(array, dtype=dtype).view()
     view.flags.writeable = False
     return view
+
+
+def _by_rows(array: np.ndarray, dtype: Any) -> np.ndarray:
+    """Copy a few columns at a time. NumPy goes row by row, and misses the cache at each value."""
+    if array.flags.c_contiguous:
+        return array
+    rows = np.empty(array.shape, array.dtype if dtype is None else dtype)
+    for start in range(0, array.shape[1], _TILE):
+        rows[:, start : start + _TILE] = array[:, start : start + _TILE]
+    return rows
 
 
 @cache

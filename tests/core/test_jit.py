@@ -1,7 +1,11 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
+import pytest
+
 import skrank
+from skrank._core.jit import frozen
 from tests.conftest import run_python
 
 PRODUCT = """
@@ -19,6 +23,16 @@ RATE = """
     result = worst_case.worst_case_loss(points, wrong, np.array([0, 1]), None, [0])[0]
     print(result, len(hulls.trace_hulls.stats.cache_hits))
 """
+
+
+@pytest.mark.parametrize("dtype", [None, np.float64])
+@pytest.mark.parametrize("part", [np.s_[:], np.s_[2:5], np.s_[::-1, ::-2], np.s_[:1], np.s_[:0]])
+@pytest.mark.parametrize("order", "CF")
+def test_a_frozen_array_has_the_same_values_in_any_layout(order, part, dtype):
+    given = np.arange(2100, dtype=np.int32).reshape(7, 300).copy(order)[part]
+    found = frozen(given, dtype)
+    np.testing.assert_array_equal(found, np.array(given, dtype), strict=True)
+    assert found.flags.c_contiguous and not found.flags.writeable and given.flags.writeable
 
 
 def test_an_upgrade_of_an_intrinsic_or_a_constant_in_another_file_reaches_cached_kernels(tmp_path):
