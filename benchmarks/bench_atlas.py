@@ -1,18 +1,21 @@
 """Counts that stay on disk: time against reading the file, and peak memory.
 
-Each job runs in a new process, so that its peak is the whole process's, imports included.
+Each job runs in a new process, so that its peak is the whole process's, imports included. The
+large file has 4 GB, so that it stays in the page cache. About 4 minutes.
 """
 
 import shutil
 import tempfile
-import timeit
+import time
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import nullcontext
+from contextlib import ExitStack, redirect_stderr
+from functools import partial
+from io import StringIO
 from multiprocessing import get_context
 from pathlib import Path
+from resource import RUSAGE_SELF, getrusage
 
 import anndata
-import dask
 import h5py
 import numpy as np
 import pandas as pd
@@ -21,10 +24,10 @@ from distributed import Client, LocalCluster
 from scipy import sparse
 
 from benchmarks.harness import Table, resident_mb
-from skrank import PanelSelector, RankCorrSelector, SampledNMF
+from skrank import PanelSelector, RankCorrSelector, SampledNMF, tl
 from skrank.datasets import make_counts
 
-N_CELLS, N_GENES, N_CLASSES, GENES_PER_CELL = 1_300_000, 24_000, 20, 1_020
+N_CELLS, N_GENES, N_CLASSES, GENES_PER_CELL = 500_000, 24_000, 20, 1_020
 CHUNK_ROWS = 10_000
 
 
@@ -35,7 +38,7 @@ def simulate(block):
 
 
 def write_atlas(path, n_cells):
-    """Write an uncompressed h5ad file block by block; return its number of non-zeros."""
+    """Write an uncompressed h5ad file block by block."""
     anndata.AnnData(shape=(n_cells, N_GENES)).write_h5ad(path)
     labels = []
     with h5py.File(path, "a") as file, ProcessPoolExecutor(2, get_context("spawn")) as pool:
@@ -47,103 +50,108 @@ def write_atlas(path, n_cells):
             labels.append(y)
         obs = pd.DataFrame({"class": pd.Categorical(np.concatenate(labels).astype(str))})
         anndata.io.write_elem(file, "obs", obs.rename(index=str))
-        return len(file["X/data"])
 
 
-def read_once(X, y):
-    """Read the stored arrays with h5py, or the chunks with Dask, and do nothing with them."""
-    if hasattr(X, "dask"):
-        dask.compute([dask.delayed(np.shape)(chunk) for chunk in X.to_delayed().ravel()])
-        return
+def read_once(group):
+    """Read the stored arrays, and do nothing with them."""
     for name in ("data", "indices"):
-        stored = X.group[name]
-        for start in range(0, len(stored), 2**23):
-            stored[start : start + 2**23]
+        stored = group[name]
+        for start in range(0, len(stored), 2**20):
+            stored[start : start + 2**20]
 
 
-def run_illico(X, y):
+def run_illico(cells):
     import illico
     from loguru import logger
 
     logger.disable("illico")
-    adata = anndata.read_h5ad(Path(X.group.file.filename).with_name("csc.h5ad"), backed="r")
-    illico.asymptotic_wilcoxon(adata, is_log1p=False, group_keys="class")
+    with redirect_stderr(StringIO()):
+        illico.asymptotic_wilcoxon(cells, is_log1p=False, group_keys="class")
 
 
+def fit(estimator):
+    return lambda cells: estimator.fit(cells.X, cells.obs["class"])
+
+
+MARKERS = partial(tl.rank_genes_groups, groupby="class", n_jobs=1)
 JOBS = {
-    "read once": read_once,
-    "RankCorr": RankCorrSelector(n_jobs=1).fit,
-    "RankCorr, two threads": RankCorrSelector(n_jobs=2).fit,
-    "Panel of 100": PanelSelector(100, n_jobs=1).fit,
-    "SampledNMF, k = 20, two threads": SampledNMF(20, random_state=0, n_jobs=2).fit,
-    "illico, on a CSC copy": run_illico,
+    "RankCorr on raw counts": fit(RankCorrSelector(n_jobs=1)),
+    "RankCorr, two threads": fit(RankCorrSelector(n_jobs=2)),
+    "Panel of 100 on raw counts": fit(PanelSelector(100, n_jobs=1)),
+    "`tl.rank_genes_groups`": MARKERS,
+    "`tl.rank_genes_groups`, with a reference": partial(MARKERS, reference="0"),
+    "SampledNMF, k = 10, two threads": fit(SampledNMF(random_state=0, n_jobs=2)),
+    "illico on raw counts, from a CSC copy": run_illico,
 }
+RANKCORR, _, _, DEFAULT, _, NMF, ILLICO = JOBS
+
+
+def timed(call):
+    """Return the best seconds of up to three calls, and what that one read from the disk, in MB."""
+    runs = []
+    while len(runs) < 3 and sum(seconds for seconds, _ in runs) < 2:
+        n_blocks, start = getrusage(RUSAGE_SELF).ru_inblock, time.perf_counter()
+        call()
+        seconds = time.perf_counter() - start
+        runs.append((seconds, (getrusage(RUSAGE_SELF).ru_inblock - n_blocks) * 512 / 2**20))
+    return min(runs)
 
 
 def run_job(path, job, n_workers):
-    """Return the seconds, and the peak megabytes of this process and its workers together."""
-    options = {"threads_per_worker": 1, "dashboard_address": "127.0.0.1:0", "host": "127.0.0.1"}
-    with (
-        h5py.File(path) as file,
-        LocalCluster(n_workers=n_workers, **options) if n_workers else nullcontext() as cluster,
-        Client(cluster) if n_workers else nullcontext() as client,
-    ):
-        y, X = anndata.io.read_elem(file["obs/class"]), anndata.io.sparse_dataset(file["X"])
+    """Time a job, and just before it a reading of the file that another has put in the cache."""
+    with ExitStack() as stack:
+        cells, client = anndata.read_h5ad(path, backed="r"), None
+        read = partial(read_once, cells.X.group)
         if n_workers:
-            X = read_elem_lazy(file["X"], chunks=(CHUNK_ROWS, N_GENES))
-        if (
-            job.startswith(("RankCorr", "Panel")) or n_workers
-        ):  # Loads the kernels, here and in the workers.
-            JOBS[job](X[: 4 * CHUNK_ROWS], y[: 4 * CHUNK_ROWS])
-        times = []
-        while len(times) < 3 and sum(times) < 15:  # The first may find the page cache cold.
-            times.append(timeit.timeit(lambda: JOBS[job](X, y), "gc.enable()", number=1))
-        return min(times), resident_mb() + (sum(client.run(resident_mb).values()) if client else 0)
+            options = {"threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
+            cluster = LocalCluster(n_workers=n_workers, host="127.0.0.1", **options)
+            client = stack.enter_context(Client(stack.enter_context(cluster)))
+            X = read_elem_lazy(cells.X.group, chunks=(CHUNK_ROWS, N_GENES))
+            cells = anndata.AnnData(X, cells.obs)
+        n_warm = n_workers * CHUNK_ROWS or 500  # Loads the kernels, here and in the workers.
+        JOBS[job](anndata.AnnData(cells.X[:n_warm], cells.obs[:n_warm]))
+        read()
+        reading, missed = timed(read)
+        seconds, _ = timed(partial(JOBS[job], cells))
+        peak = resident_mb() + (sum(client.run(resident_mb).values()) if client else 0)
+    return {
+        "cells": f"{cells.n_obs:,}",
+        "job": job,
+        "input": f"Dask, workers: {n_workers}" if n_workers else "backed",
+        "seconds": round(seconds, 2),
+        "one reading, s": round(reading, 2),
+        "of it from disk, MB": round(missed),
+        "readings": round(seconds / reading, 1),
+        "peak GB": round(peak / 1024, 2),
+    }
 
 
-def measure_file(folder, n_cells, jobs):
-    path = Path(folder) / "atlas.h5ad"
-    n_stored = write_atlas(path, n_cells)
-    if n_cells < N_CELLS:  # illico reads only CSC from disk, and converting takes the whole matrix.
-        adata = anndata.read_h5ad(path)
-        adata.X = adata.X.tocsc()
-        adata.write_h5ad(path.with_name("csc.h5ad"))
-        del adata
-    rows = []
-    for job, n_workers in [("read once", 0), *jobs]:
-        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            seconds, peak = pool.submit(run_job, path, job, n_workers).result()
-        rows.append(
-            {
-                "cells": f"{n_cells:,}",
-                "non-zeros per cell": round(n_stored / n_cells),
-                "job": job,
-                "input": f"Dask, workers: {n_workers}" if n_workers else "backed",
-                "seconds": round(seconds, 2),
-                "peak GB": round(peak / 1024, 2),
-            }
-        )
-    table = pd.DataFrame(rows)
-    return table.assign(**{"reads of the file": (table["seconds"] / rows[0]["seconds"]).round(1)})
+def in_new_process(path, job, n_workers=0):
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(run_job, path, job, n_workers).result()
 
 
-def run():
-    jobs = [(job, 0) for job in list(JOBS)[1:-1]] + [
-        ("read once", 1),
-        ("RankCorr", 1),
-        ("RankCorr", 2),
-    ]
+def run(n_cells=N_CELLS):
     with tempfile.TemporaryDirectory() as folder:
-        needed = 1.2 * 8 * N_CELLS * GENES_PER_CELL
+        needed = 3 * 8 * n_cells * GENES_PER_CELL  # With the scratch files.
         if shutil.disk_usage(folder).free < needed:
             raise SystemExit(f"This needs {needed / 1e9:.0f} GB free in {folder}. Set TMPDIR.")
-        small = measure_file(folder, N_CELLS // 10, [*jobs, ("illico, on a CSC copy", 0)])
-        large = measure_file(folder, N_CELLS, [*jobs, ("Panel of 100", 2)])
+        small, by_columns, large = (Path(folder) / f"{name}.h5ad" for name in "abc")
+        write_atlas(small, n_cells // 10)
+        cells = anndata.read_h5ad(small)  # illico reads only CSC, and converting takes it whole.
+        anndata.AnnData(cells.X.tocsc(), cells.obs).write_h5ad(by_columns)
+        rows = [in_new_process(small, job) for job in (RANKCORR, DEFAULT, NMF)]
+        rows.append(in_new_process(by_columns, ILLICO))
+        write_atlas(large, n_cells)
+        rows += [in_new_process(large, job) for job in JOBS if job not in (NMF, ILLICO)]
+        rows.append(in_new_process(large, DEFAULT, n_workers=2))
     yield Table(
         "Counts on disk",
-        f"A simulated, uncompressed h5ad file of {N_GENES:,} genes and {N_CLASSES} classes, read "
-        "through the page cache; best of up to three. "
-        "Backed jobs use one thread "
-        "unless they say so. Memory is the peak of the whole process, plus its workers'.",
-        pd.concat([small, large]),
+        f"A simulated, uncompressed h5ad file of {N_GENES:,} genes and {N_CLASSES} classes, with "
+        f"about {GENES_PER_CELL:,} non-zeros a cell. Each job has its own process and one thread "
+        "unless it says so. A reading takes the stored arrays through h5py, from the page cache, "
+        "just before the job. Both are the best of up to three runs. The default "
+        "`tl.rank_genes_groups` also normalises the counts, which illico here does not. Memory is "
+        "the peak of the whole process, plus its workers'.",
+        pd.DataFrame(rows),
     )

@@ -1,67 +1,20 @@
-"""BuDRO's time and memory beside XGBoost's, one thread each. About 4 minutes."""
+"""BuDRO's default fit beside XGBoost's, by the table's size and shape. About 2.5 minutes.
+
+The suite `interfaces` has its containers, solvers and options.
+"""
+
+from functools import partial
 
 import numpy as np
 import pandas as pd
-import polars as pl
 from scipy import sparse
-from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.metrics import balanced_accuracy_score
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from xgboost import XGBClassifier
 
 from benchmarks import tables
 from benchmarks.harness import Table, measure
-from skrank import BuDROClassifier, FairProjector
-from skrank.datasets import fetch_adult
+from skrank import BuDROClassifier
 
 PROTECTED = ["sex", "race"]
-METHOD = (
-    "One thread each. Both have their defaults, with 100 rounds, and XGBoost reads "
-    "categories natively. Prediction is predict_proba on the training table. Memory is the peak "
-    "above what was held before the fit."
-)
-
-
-def run():
-    X, y = tables.adult()
-    BuDROClassifier(PROTECTED, n_estimators=2).fit(X[:200], y[:200])
-    X_train, X_test, y_train, y_test = next(tables.splits(X, y))
-    for title, cases in [
-        ("BuDRO on Adult, by container", containers(X_train, y_train)),
-        ("BuDRO by rows, on Adult's rows resampled and jittered", sizes(X, y)),
-        ("BuDRO on wide tables and many categories", shapes(X_train, y_train)),
-    ]:
-        yield Table(title, METHOD, pd.DataFrame([compare(*case) for case in cases]))
-    yield solvers(X_train, X_test, y_train, y_test)
-    yield projector(X, y)
-
-
-def compare(name, X, y, protected):
-    ours = measure(lambda: BuDROClassifier(protected, n_jobs=1).fit(X, y), budget=4)
-    theirs = measure(lambda: XGBClassifier(enable_categorical=True, n_jobs=1).fit(X, y))
-    predict = [
-        measure(lambda fit=fit: fit.result.predict_proba(X)).seconds for fit in (ours, theirs)
-    ]
-    return {
-        "Table": f"{name}, {X.shape[0]:,} × {X.shape[1]:,}",
-        "Fit, s": ours.seconds,
-        "XGBoost, s": theirs.seconds,
-        "Fit ÷ XGBoost": round(ours.seconds / theirs.seconds, 1),
-        "Predict ÷ XGBoost": round(predict[0] / predict[1], 2),
-        "MB": round(ours.extra_mb),
-        "XGBoost, MB": round(theirs.extra_mb),
-    }
-
-
-def containers(X, y):
-    encoded = tables.encoded(X)
-    positions = encoded.columns.get_indexer(PROTECTED)
-    X_raw, _, y_raw, _ = next(tables.splits(*fetch_adult(return_X_y=True)))
-    yield "pandas", X, y, PROTECTED
-    yield "pandas, all columns and missing values", X_raw, y_raw, PROTECTED
-    yield "polars, one-hot", pl.from_pandas(encoded), y, PROTECTED
-    yield "array, one-hot", encoded.to_numpy(), y, positions
-    yield "CSR, one-hot", sparse.csr_matrix(encoded), y, positions
 
 
 def resampled(X, y, n_rows):
@@ -73,50 +26,46 @@ def resampled(X, y, n_rows):
     return X.assign(**jittered), y.to_numpy()[rows]
 
 
-def sizes(X, y):
-    for n_rows in (150, 1000, 10_000, 100_000, 1_000_000):
-        yield "pandas", *resampled(X, y, n_rows), PROTECTED
-
-
-def shapes(X, y):
+def cases(X, y):
+    yield "Adult", X, y, PROTECTED
+    for n_rows in (150, 10_000, 300_000):
+        yield "Adult, resampled and jittered", *resampled(X, y, n_rows), PROTECTED
     rng = np.random.default_rng(0)
-    wide = rng.normal(size=(20_000, 500)).astype(np.float32)
-    yield "array", wide, wide[:, :10].sum(axis=1) + rng.logistic(size=len(wide)) > 0, 0
-    words = sparse.random(10_000, 20_000, density=0.003, format="csr", random_state=rng)
+    towns = pd.Categorical([f"town {i}" for i in rng.integers(3000, size=20_000)])
+    yield "Adult and 3,000 towns", X[:20_000].assign(town=towns), y[:20_000], PROTECTED
+    wide = rng.normal(size=(4000, 200)).astype(np.float32)
+    yield "Normal values", wide, wide[:, :10].sum(axis=1) + rng.logistic(size=len(wide)) > 0, 0
+    words = sparse.random(2000, 3000, density=0.005, format="csr", random_state=rng)
     yield "CSR", words, words @ rng.normal(size=words.shape[1]) > 0, 0
-    towns = pd.Categorical([f"town {i}" for i in rng.integers(10_000, size=len(X))])
-    yield "Adult and 10,000 towns", X.assign(town=towns), y, PROTECTED
 
 
-def solvers(X_train, X_test, y_train, y_test):
-    rows = []
-    for solver in ("dual", "dual_sgd", "entropic", "entropic_sgd"):
-        model = BuDROClassifier(PROTECTED, solver=solver, class_weight="balanced", n_jobs=1)
-        seconds = measure(lambda model=model: model.fit(X_train, y_train), repeats=1).seconds
-        rows.append([solver, seconds, balanced_accuracy_score(y_test, model.predict(X_test))])
-    return Table(
-        "BuDRO's solvers",
-        "A fit on one split of Adult, on one thread, with balanced classes and other defaults.",
-        pd.DataFrame(rows, columns=["Solver", "Fit, s", "Balanced accuracy"]),
-    )
+def compare(name, X, y, protected):
+    fit = partial(measure, repeats=2, budget=1)
+    ours = fit(partial(BuDROClassifier(protected, n_jobs=1).fit, X, y))
+    booster = partial(XGBClassifier, enable_categorical=True, n_jobs=1)
+    default = fit(partial(booster().fit, X, y))
+    pace = {"learning_rate": ours.result.learning_rate_, "max_depth": ours.result.max_depth_}
+    alike = booster(**pace).fit(X, y)
+    predict = [measure(partial(each.predict_proba, X)).seconds for each in (ours.result, alike)]
+    return {
+        "Table": f"{name}, {X.shape[0]:,} × {X.shape[1]:,}",
+        "Fit, s": ours.seconds,
+        "XGBoost, s": default.seconds,
+        "Fit ÷ XGBoost": round(ours.seconds / default.seconds, 1),
+        "Predict ÷ XGBoost": round(predict[0] / predict[1], 2),
+        "MB": round(ours.extra_mb),
+        "XGBoost, MB": round(default.extra_mb),
+    }
 
 
-def projector(X, y):
-    encoder = make_column_transformer(
-        (OneHotEncoder(), make_column_selector(dtype_include="category")),
-        remainder=StandardScaler(),
-        sparse_threshold=0,
-    )
-    rows = []
-    for n_rows in (1000, 100_000, 1_000_000):
-        table, _ = resampled(X, y, n_rows)
-        ours, theirs = (
-            measure(lambda step=step, table=table: step.fit_transform(table)).seconds
-            for step in (FairProjector(PROTECTED), encoder)
-        )
-        rows.append([f"{n_rows:,}", ours, theirs, round(ours / theirs, 1)])
-    return Table(
-        "FairProjector",
-        "fit_transform on one thread. scikit-learn only scales and one-hot encodes the table.",
-        pd.DataFrame(rows, columns=["Rows", "FairProjector, s", "ColumnTransformer, s", "Ratio"]),
+def run():
+    X, y = tables.adult()
+    BuDROClassifier(PROTECTED, n_estimators=2).fit(X[:200], y[:200])  # Loads the kernels.
+    yield Table(
+        "BuDRO's default fit beside XGBoost's",
+        "One thread and 100 rounds each, on the same input. BuDRO's fit is whole: its search for a "
+        "rate and a depth, and its calibration, are in it. XGBoost's is one fit with its defaults. "
+        "Prediction is `predict_proba` on the training table, beside XGBoost at BuDRO's rate and "
+        "depth. Memory is the peak above what was held before the fit.",
+        pd.DataFrame([compare(*case) for case in cases(X, y)]),
     )

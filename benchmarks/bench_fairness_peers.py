@@ -1,25 +1,21 @@
-"""Our fairness estimators beside fairlearn's, on Adult and COMPAS."""
+"""Every way to a fairer model that sets no limit on a gap, with the same trees. About 2 minutes."""
 
-import time
 from functools import partial
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 from fairlearn.postprocessing import ThresholdOptimizer
 from fairlearn.preprocessing import CorrelationRemover
-from fairlearn.reductions import EqualizedOdds, ErrorRate, ExponentiatedGradient
 from imblearn.pipeline import make_pipeline
 from sklearn.compose import make_column_transformer
-from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import balanced_accuracy_score
 from xgboost import XGBClassifier
 
 from benchmarks import tables
+from benchmarks.budro_thesis import worst_case_accuracy
 from benchmarks.harness import Table
-from skrank.fairness import BuDROClassifier, ReweighingSampler, RUVDebiaser, audit
-
-SPOUSE = {("relationship_Husband", "relationship_Wife"): [(1, 0), (0, 1)]}
-TREES = {"n_estimators": 100, "learning_rate": 0.1, "max_depth": 4, "n_jobs": 1}
+from skrank import BuDROClassifier, FairProjector, ReweighingSampler, RUVDebiaser
+from skrank.fairness import consistency_score, group_gaps
 
 
 class Float64Booster(XGBClassifier):
@@ -29,110 +25,77 @@ class Float64Booster(XGBClassifier):
         return super().predict_proba(X).astype(np.float64)
 
 
-def fitters(X, y, protected):
-    """Name a function that fits each method, with balanced classes, and returns the model."""
-    odds = (1 - y.mean()) / y.mean()
-    trees = partial(XGBClassifier, **TREES, scale_pos_weight=odds)
-    linear = partial(LogisticRegression, class_weight="balanced", solver="newton-cholesky")
+class Thresholds:
+    """ThresholdOptimizer with the groups read from X, and one seed for its random predictions."""
+
+    def __init__(self, fitted, X, y, protected):
+        aims = {"constraints": "equalized_odds", "objective": "balanced_accuracy_score"}
+        self.model = ThresholdOptimizer(estimator=fitted, prefit=True, **aims)
+        self.model.fit(X, y, sensitive_features=X[protected])
+        self.protected = protected
+
+    def predict(self, X):
+        return self.model.predict(X, sensitive_features=X[self.protected], random_state=0)
+
+
+def fit_all(X, y, protected):
+    budro = partial(BuDROClassifier, protected, class_weight="balanced", n_jobs=1)
+    ours = budro().fit(X, y)
+    pace = {"learning_rate": ours.learning_rate_, "max_depth": ours.max_depth_}
+    trees = partial(Float64Booster, scale_pos_weight=(1 - y.mean()) / y.mean(), n_jobs=1)
     drop = partial(make_column_transformer, ("drop", protected), remainder="passthrough")
-    remover = partial(CorrelationRemover, sensitive_feature_ids=protected)
-    budro = partial(BuDROClassifier, protected, class_weight="balanced", random_state=0, n_jobs=1)
 
-    def pipeline(*steps):
-        return lambda: make_pipeline(*steps).fit(X, y)
+    def after(*steps):
+        return make_pipeline(*steps, trees(**pace)).fit(X, y)
 
-    def reduction():
-        costs = ErrorRate(costs={"fp": 1.0, "fn": odds})
-        model = ExponentiatedGradient(XGBClassifier(**TREES), EqualizedOdds(), objective=costs)
-        model.fit(X.drop(columns=protected), y, sensitive_features=X[protected])
-        return SimpleNamespace(
-            predict=lambda Z: model.predict(Z.drop(columns=protected), random_state=0)
-        )
-
-    def thresholds():
-        model = ThresholdOptimizer(
-            estimator=make_pipeline(drop(), Float64Booster(**TREES)).fit(X, y),
-            constraints="equalized_odds",
-            objective="balanced_accuracy_score",
-            prefit=True,
-            predict_method="predict_proba",
-        )
-        model.fit(X, y, sensitive_features=X[protected])
-        return SimpleNamespace(
-            predict=lambda Z: model.predict(Z, sensitive_features=Z[protected], random_state=0)
-        )
-
-    return {
-        "XGBoost": pipeline(trees()),
-        "XGBoost, columns dropped": pipeline(drop(), trees()),
-        "ReweighingSampler": pipeline(
-            ReweighingSampler(protected, random_state=0), drop(), trees()
-        ),
-        "RUVDebiaser": pipeline(RUVDebiaser(protected), trees()),
-        "RUVDebiaser, logistic": pipeline(RUVDebiaser(protected), linear()),
-        "BuDROClassifier": pipeline(budro()),
-        "BuDROClassifier, reweigh=1": pipeline(budro(reweigh=1.0)),
-        "fairlearn CorrelationRemover": pipeline(remover(), trees()),
-        "fairlearn CorrelationRemover, logistic": pipeline(remover(), linear()),
-        "fairlearn ExponentiatedGradient": reduction,
-        "fairlearn ThresholdOptimizer": thresholds,
+    blind = after(drop())
+    return pace, {
+        "XGBoost": after(),
+        "XGBoost, columns dropped": blind,
+        "The same, at XGBoost's own rate and depth": make_pipeline(drop(), trees()).fit(X, y),
+        "BuDROClassifier": ours,
+        "BuDROClassifier, reweigh=1": budro(reweigh=1.0, **pace).fit(X, y),
+        "ReweighingSampler": after(ReweighingSampler(protected, random_state=0), drop()),
+        "RUVDebiaser": after(RUVDebiaser(protected)),
+        "fairlearn CorrelationRemover": after(CorrelationRemover(sensitive_feature_ids=protected)),
+        "fairlearn ThresholdOptimizer": Thresholds(blind, X, y, protected),
     }
 
 
-def compare(name, X, y, protected, vary, budget, n_splits):
-    rows = []
+def compare(name, X, y, protected, budget, n_splits):
+    rows, paces = [], []
     for X_train, X_test, y_train, y_test in tables.splits(X, y, n_splits):
-        for method, fit in fitters(X_train, y_train, protected).items():
-            start = time.process_time()
-            model = fit()
-            seconds = time.process_time() - start
-            labels_only = SimpleNamespace(predict=model.predict)
-            report = audit(
-                labels_only,
-                X_test,
-                y_test,
-                protected,
-                vary=vary,
-                budgets=[budget],
-                n_pairs=0,
-                n_jobs=1,
-            )
+        pace, models = fit_all(X_train, y_train, protected)
+        paces.append(pace)
+        points = FairProjector(protected).fit(X_train).transform(X_test)
+        for method, model in models.items():
+            predicted = model.predict(X_test)
+            row = {
+                "Method": method,
+                "Balanced accuracy": balanced_accuracy_score(y_test, predicted),
+            }
+            for column in protected:
+                gaps = group_gaps(y_test, predicted, sensitive_features=X_test[column])
+                row[f"Gap, {column}"] = gaps.max
+            row["Consistency"] = consistency_score(model, X_test, protected)
             rows.append(
-                {
-                    "Data": name,
-                    "Method": method,
-                    "Balanced accuracy": report.balanced_accuracy,
-                    "Sex gap": report.gaps["max"].get("sex", np.nan),
-                    "Race gap": report.gaps["max"]["race"],
-                    "Consistency": report.consistency[" & ".join(protected)],
-                    "Spouse consistency": report.consistency.iloc[-1] if vary else np.nan,
-                    "Worst case": report.worst_case["balanced_accuracy"][budget],
-                    "Fit time": seconds,
-                }
+                row | {"Worst case": worst_case_accuracy(predicted, y_test, points, budget)}
             )
-    means = pd.DataFrame(rows).groupby(["Data", "Method"], sort=False, as_index=False).mean()
-    means["Fit time"] = (means["Fit time"] / means["Fit time"][0]).round(1)
-    return means.round(3)
+    rate, depth = pd.DataFrame(paces).median()
+    return Table(
+        f"The methods side by side, on {name}",
+        f"Means over {n_splits} splits with a fifth held out, with balanced classes and one-hot "
+        "columns. Every model has 100 trees. BuDRO's defaults choose a rate and a depth on each "
+        f"training set, {rate:g} and {depth:g} at the median, and the others get the same. "
+        "ThresholdOptimizer aims at equalized odds, and one seed keeps its random predictions from "
+        "counting against its consistency, which varies the protected columns. A gap is the larger "
+        f"of the FPR and TPR gaps. The worst case is balanced accuracy at a budget of {budget}.",
+        pd.DataFrame(rows).groupby("Method", sort=False, as_index=False).mean().round(3),
+    )
 
 
 def run():
-    BuDROClassifier("race", n_estimators=3).fit(*tables.compas())  # Loads the kernels.
-    RUVDebiaser("race").fit_transform(*tables.compas())
     X, y = tables.adult()
-    parts = [
-        compare("Adult", tables.encoded(X), y, ["sex", "race"], SPOUSE, budget=0.1, n_splits=3),
-        compare("COMPAS", *tables.compas(), ["race"], None, budget=0.001, n_splits=10),
-    ]
-    rows = pd.concat(parts)
-    yield Table(
-        "skrank beside fairlearn",
-        "Means of `audit` over three splits of Adult and ten of COMPAS, with a fifth held out. "
-        "Every method aims at balanced accuracy, and is untuned. The model is XGBoost with 100 "
-        "trees of depth 4 at rate 0.1, except for BuDRO's own and where it says logistic. "
-        "fairlearn's last two are constrained to equalized odds; their predictions are random, "
-        "and one fixed seed here keeps that from counting against their consistency. Gaps are "
-        "the larger of the FPR and TPR gaps. Consistency varies the protected columns. The worst "
-        "case is balanced accuracy at a budget of 0.1 on Adult, and of 0.001 on COMPAS, whose few "
-        "columns make moves cheap. Fit time is CPU time on one thread, as a multiple of XGBoost's.",
-        rows.astype(object).where(rows.notna(), None),
-    )
+    yield compare("Adult", tables.encoded(X), y, ["sex", "race"], budget=0.1, n_splits=3)
+    # COMPAS has so few columns that moves are cheap.
+    yield compare("COMPAS", *tables.compas(), ["race"], budget=0.001, n_splits=8)

@@ -1,7 +1,11 @@
-"""Rank aggregation on MQ2008-agg, its p-values, the stability cutoff, and consensus selection."""
+"""Rank aggregation on MQ2008-agg, its p-values, the stability cutoff, and consensus selection.
+
+About 7 minutes.
+"""
 
 import warnings
 from itertools import product
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -25,6 +29,10 @@ from skrank.ranking import (
 
 METHODS = ("spearman", "rank_product")
 CUTOFFS = (1, 3, 5, 10)
+FUSIONS = {
+    "reciprocal rank fusion": lambda ranks, sizes: 1 / (60 + ranks),
+    "Borda count": lambda ranks, sizes: sizes + 1 - ranks,
+}
 PUBLISHED = {  # Bedő and Ong 2016.
     "geometric mean": (0.385, 0.441, 0.479, 0.228),
     "supervised": (0.412, 0.471, 0.507, 0.248),
@@ -44,9 +52,23 @@ def letor_ndcg(data, method, supervised):
     return np.mean(scores, axis=0)
 
 
+def fusion_ndcg(data, points):
+    """Score each document by the sum of the `points` for its ranks, on the same five folds."""
+
+    def predict(X):
+        ranks = pd.DataFrame(X[:, 1:]).groupby(X[:, 0]).rank()
+        sizes = pd.Series(X[:, 0]).groupby(X[:, 0]).transform("size").to_numpy()
+        return np.nansum(points(ranks.to_numpy(), sizes[:, None]), axis=1)
+
+    X, y = np.c_[data["qid"], data["values"]], data["relevance"]
+    scorers = [make_ndcg_scorer(0, k, convention="letor") for k in CUTOFFS]
+    model, folds = SimpleNamespace(predict=predict), [data["part"] == each for each in range(5)]
+    return np.mean([[score(model, X[test], y[test]) for score in scorers] for test in folds], 0)
+
+
 def mq2008():
     data = dict(np.load(DATA / "mq2008_agg.npz"))
-    rows = []
+    rows = [("equal", name, *fusion_ndcg(data, points)) for name, points in FUSIONS.items()]
     for weights, published in PUBLISHED.items():
         rows.append((weights, "Bedő and Ong 2016", *published))
         for method in METHODS:
@@ -54,7 +76,8 @@ def mq2008():
     return Table(
         "RankAggregator on MQ2008-agg",
         "LETOR 4.0 (Qin and Liu 2013): 15,211 documents, 784 queries and 25 rankers. The mean over "
-        "its five folds, with LETOR's form of NDCG. The published rows are quoted, not rerun.",
+        "its five folds, with LETOR's form of NDCG. The published rows are quoted, not rerun. "
+        "In the first two, a ranker gives no points to what it leaves unranked.",
         pd.DataFrame(rows, columns=["weights", "method", *(f"NDCG@{k}" for k in CUTOFFS)]).round(4),
     )
 
