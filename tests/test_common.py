@@ -3,6 +3,7 @@
 import copy
 import pickle
 import time
+from functools import cache
 
 import dask.array as da
 import numpy as np
@@ -29,11 +30,11 @@ from skrank._core.threads import Threads
 pytestmark = pytest.mark.filterwarnings("ignore:RUVDebiaser has nothing to remove")
 
 CHECKED = [
-    sk.BuDROClassifier(),
+    sk.BuDROClassifier(n_estimators=10),  # Each of hundreds of fits boosts 17 times.
     # With one of two columns hidden, only deep trees reach the training accuracy that is checked.
-    sk.BuDROClassifier(0, max_depth=6),
-    sk.BuDRORegressor(),
-    sk.BuDRORegressor(0, n_estimators=30),
+    sk.BuDROClassifier(0, n_estimators=10, max_depth=6, learning_rate=0.3, calibration="train"),
+    sk.BuDRORegressor(n_estimators=10),
+    sk.BuDRORegressor(0, n_estimators=10, max_depth=4, learning_rate=0.3, calibration="train"),
     sk.ConsensusSelector(sk.RankCorrSelector()),
     sk.FairProjector(),
     sk.FairProjector(0),
@@ -169,17 +170,23 @@ def test_the_names_of_labels_change_nothing(name):
     assert_allclose(found[:, ::-1] if is_classifier(estimator) else found, expected, atol=1e-5)
 
 
+@cache
+def classes_of(values, shape):
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=shape[0])
+    X = rng.poisson(rng.gamma(2, 1, (3, shape[1]))[y]).astype(np.float32)
+    X *= rng.random(shape, np.float32) if values == "reals" else 1
+    return sparse.csr_array(X), y
+
+
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("values", ["counts", "reals"])
 @pytest.mark.parametrize("name", [name for name in IN_USE if hasattr(IN_USE[name][0], "n_jobs")])
 def test_threads_change_nothing_when_many_blocks_finish_out_of_order(name, values, monkeypatch):
-    rng = np.random.default_rng(0)
     shape = (3000, 8) if name.startswith("BuDRO") else (9000, 1500)  # Many shards, or blocks.
     shape = (300, 600) if name.startswith("Interaction") else shape  # Its blocks are of columns.
-    y = rng.integers(3, size=shape[0])
-    X = rng.poisson(rng.gamma(2, 1, (3, shape[1]))[y]).astype(np.float32)
-    X *= rng.random(shape, np.float32) if values == "reals" else 1
-    X = X if name.startswith("BuDRO") else sparse.csr_array(X)
+    X, y = classes_of(values, shape)
+    X = X.toarray() if name.startswith("BuDRO") else X
     estimator = clone(IN_USE[name][0])
     quick = {"max_iter": 4, "shard_size": 64, "plan_rate": 1, "n_estimators": 3, "init": "random"}
     estimator.set_params(**{key: quick[key] for key in quick.keys() & estimator.get_params()})
