@@ -43,7 +43,7 @@ SELECTORS = Family("Selectors", COUNTS, inputs.counts, (450, 14_000), (*IN_MEMOR
     ("ConsensusSelector(RankCorrSelector()).fit(X, y, groups=batch)", p.TWO_FITS, CSR),
     ("curve = selection_stability(RankCorrSelector(), X, y, cv=2)", p.TWO_FITS, IN_MEMORY),
     ("StabilityDisplay(curve).plot()", p.PLOT, CSR),
-    ("curve = marker_curve(RankCorrSelector(), logs, y, sizes=[10, 40], cv=2, evaluators=['nearest_centroid'])", p.SEARCH, ("CSR", "dense", "pandas", "polars")),
+    ("curve = marker_curve(RankCorrSelector(), logs, y, sizes=[10, 40], cv=2, evaluators=['nearest_centroid'])", p.SEARCH, IN_MEMORY),
     ("MarkerCurveDisplay(curve).plot()", p.PLOT, CSR),
 ])
 

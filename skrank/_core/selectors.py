@@ -71,7 +71,7 @@ def _varying_columns(X: Any) -> np.ndarray:
         if values.dtype == object:
             return np.array([len(pd.unique(column)) > 1 for column in values.T])
         return (values != values[0]).any(axis=0)
-    varies = np.zeros(X.shape[1], dtype=bool)
+    X, varies = X.tocsr(), np.zeros(X.shape[1], dtype=bool)
     varies[X.indices if X.data.all() else X.indices[X.data != 0]] = True
     # A column with a non-zero can be constant only if the first rows all hold one.
     filled = np.flatnonzero(X[:16].toarray().all(axis=0))
