@@ -12,7 +12,11 @@ from skrank.fairness._audit.attributes import Attributes
 from skrank.fairness._audit.scores import Scores
 from skrank.fairness._measures.outcomes import Amounts, Outcomes, row_weights
 from skrank.fairness._metric.projector import FairProjector
-from skrank.fairness._transport.worst_case import worst_case_loss, worst_case_squared_error
+from skrank.fairness._transport.worst_case import (
+    worst_case_errors,
+    worst_case_loss,
+    worst_case_squared_error,
+)
 
 
 def fair_points(
@@ -65,15 +69,16 @@ def worst_case(
         r2 = 1 - loss / outcomes.variance
         return pd.DataFrame({"robust_loss": loss, "rmse": np.sqrt(loss), "r2": r2}, index)
 
-    def worst(loss: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-        return worst_case_loss(points, loss, truth, weights, budgets, n_jobs=n_jobs)
-
     errors = outcomes.predicted[:, None] != np.arange(len(outcomes.classes))
+    plain, balanced = worst_case_errors(points, errors, truth, weights, budgets, n_jobs)
     columns: dict[str, Any] = {
         "robust_loss": np.nan,
-        "accuracy": 1 - worst(errors, weights).clip(0, 1),
-        "balanced_accuracy": 1 - worst(errors, balanced_weights(outcomes)).clip(0, 1),
+        "accuracy": 1 - plain.clip(0, 1),
+        "balanced_accuracy": 1 - balanced.clip(0, 1),
     }
     if scores.values is not None and scores.are_probabilities:
-        columns["robust_loss"] = worst(-np.log(scores.values.clip(np.finfo(float).eps)), weights)
+        loss = -np.log(scores.values.clip(np.finfo(float).eps))
+        columns["robust_loss"] = worst_case_loss(
+            points, loss, truth, weights, budgets, n_jobs=n_jobs
+        )
     return pd.DataFrame(columns, index)

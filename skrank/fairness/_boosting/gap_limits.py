@@ -78,7 +78,6 @@ def meet_limits(
 
     path = trace_path(correction, pairs)
     steps = [correction.outputs(multipliers) for multipliers in path]
-    start = line(margins_of(boosted.booster, judged.features))
     # Where the aim costs too much, an earlier step may meet the limits with less to spare.
     for step in reversed(range(len(path))):
         booster, outputs = None, steps[step]
@@ -87,6 +86,7 @@ def meet_limits(
                 continue
             pairs.aim = np.maximum(pairs.aim, pairs.excess(rates.of(outputs)))
         if step:
+            start = line(margins_of(boosted.booster, judged.features))
             booster, outputs = _teach(correction, pairs, path[step], judged, start, margins, recipe)
         if will_do(outputs):
             curve = _curve(correction, pairs, [*steps[:step], outputs], unit)

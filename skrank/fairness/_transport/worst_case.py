@@ -1,13 +1,16 @@
 """The most that an adversary can make a fixed model lose."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from skrank._core.runs import equal_runs
 from skrank._core.threads import serial_blas
-from skrank.fairness._transport.frontier import find_frontiers
+from skrank.fairness._transport.frontier import Frontiers, find_frontiers
 from skrank.fairness._transport.problem import Problem, as_mix
+
+_SHARD_SIZE = 10_000
 
 
 def worst_case_loss(
@@ -17,7 +20,7 @@ def worst_case_loss(
     weights: np.ndarray | None,
     budgets: Sequence[float] | np.ndarray,
     *,
-    shard_size: int | None = 10_000,
+    shard_size: int | None = _SHARD_SIZE,
     n_jobs: int | None = None,
 ) -> np.ndarray:
     """Return the highest mean loss that moving rows onto other rows can reach, per budget.
@@ -50,9 +53,34 @@ def worst_case_loss(
     [0.0, 0.25, 1.0]
     """
     loss = np.asarray(loss, dtype=np.float64)
-    mass = np.zeros(loss.shape)
-    mass[np.arange(len(loss)), np.asarray(labels)] = 1.0 if weights is None else np.asarray(weights)
-    return _worst_case(points, loss, mass, budgets, shard_size, n_jobs, together=False)
+    mass = _by_label(labels, weights, loss.shape)
+    return _curve(*_frontiers(points, loss, mass, shard_size, n_jobs, together=False), budgets)
+
+
+def worst_case_errors(
+    points: np.ndarray,
+    is_wrong: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray | None,
+    budgets: Sequence[float] | np.ndarray,
+    n_jobs: int | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return `worst_case_loss` as the rows are weighed, and with balanced classes, in one pass."""
+    mass = _by_label(labels, weights, is_wrong.shape)
+    problem, corners = _frontiers(
+        points, is_wrong.astype(np.float64), mass, _SHARD_SIZE, n_jobs, together=False
+    )
+    shares = problem.mass.sum(axis=0)
+    factors = 1 / np.where(shares > 0, shares, 1) / np.count_nonzero(shares)
+    cost, gain = (each * factors[corners.label] for each in (corners.cost, corners.gain))
+    balanced = replace(problem, mass=problem.mass * factors), corners._replace(cost=cost, gain=gain)
+    return _curve(problem, corners, budgets), _curve(*balanced, budgets)
+
+
+def _by_label(labels: np.ndarray, weights: np.ndarray | None, shape: tuple[int, ...]) -> np.ndarray:
+    mass = np.zeros(shape)
+    mass[np.arange(len(mass)), np.asarray(labels)] = 1.0 if weights is None else np.asarray(weights)
+    return mass
 
 
 def worst_case_squared_error(
@@ -62,7 +90,7 @@ def worst_case_squared_error(
     weights: np.ndarray | None,
     budgets: Sequence[float] | np.ndarray,
     *,
-    shard_size: int | None = 10_000,
+    shard_size: int | None = _SHARD_SIZE,
     n_jobs: int | None = None,
 ) -> np.ndarray:
     """Do what `worst_case_loss` does, for the mean squared error of rows that keep their targets.
@@ -78,19 +106,18 @@ def worst_case_squared_error(
     ends[1] += ends[0] == ends[1] and max(abs(ends[0]), 1)
     mass = as_mix(targets, ends) * (1.0 if weights is None else np.asarray(weights)[:, None])
     loss = np.square(predictions[:, None] - ends)
-    worst = _worst_case(points, loss, mass, budgets, shard_size, n_jobs, together=True)
+    worst = _curve(*_frontiers(points, loss, mass, shard_size, n_jobs, together=True), budgets)
     return worst - np.average((targets - ends[0]) * (ends[1] - targets), weights=weights)
 
 
-def _worst_case(
+def _frontiers(
     points: np.ndarray,
     loss: np.ndarray,
     mass: np.ndarray,
-    budgets: Sequence[float] | np.ndarray,
     shard_size: int | None,
     n_jobs: int | None,
     together: bool,
-) -> np.ndarray:
+) -> tuple[Problem, Frontiers]:
     order = np.random.default_rng(0).permutation(len(loss))
     points, loss, mass = (
         np.asarray(points, np.float64)[order],
@@ -102,11 +129,16 @@ def _worst_case(
         points, loss, mass, equal_runs(len(loss), shard_size), np.inf, together=together
     )
     with serial_blas():
-        corners = find_frontiers(problem, n_jobs)
+        return problem, find_frontiers(problem, n_jobs)
+
+
+def _curve(
+    problem: Problem, corners: Frontiers, budgets: Sequence[float] | np.ndarray
+) -> np.ndarray:
 
     paid = np.flatnonzero(corners.cost > 0)
     paid = paid[np.argsort(-corners.rate[paid])]
-    free = (mass * loss).sum() + corners.gain[corners.cost == 0].sum()
+    free = (problem.mass * problem.loss).sum() + corners.gain[corners.cost == 0].sum()
     return np.interp(
         budgets,
         np.cumsum(np.r_[0.0, corners.cost[paid]]),

@@ -12,7 +12,11 @@ from scipy.special import softmax
 from skrank._core.runs import equal_runs
 from skrank.fairness._transport.problem import Problem, as_mix
 from skrank.fairness._transport.solvers import SOLVERS, Options
-from skrank.fairness._transport.worst_case import worst_case_loss, worst_case_squared_error
+from skrank.fairness._transport.worst_case import (
+    worst_case_errors,
+    worst_case_loss,
+    worst_case_squared_error,
+)
 
 
 @pytest.fixture(params=["numpy", "array_api_strict", "cupy"])
@@ -199,3 +203,15 @@ def test_the_worst_squared_error_matches_linprog():
         problem = replace(problem, shards=[slice(0, len(weights))], budget=0.2 * weights.sum())
         found = worst_case_squared_error(problem.points, predictions, targets, weights, [0.2])
         assert_allclose(found * weights.sum(), linprog_error(problem, predictions, targets))
+
+
+def test_one_pass_gives_the_worst_errors_under_both_weightings():
+    rng = np.random.default_rng(0)
+    points, weights, budgets = rng.normal(size=(90, 3)), rng.random(90), [0, 0.05, 0.5]
+    labels, predicted = rng.choice(4, (2, 90), p=[0.6, 0.3, 0, 0.1])
+    is_wrong = predicted[:, None] != np.arange(4)
+    found = worst_case_errors(points, is_wrong, labels, weights, budgets)
+    for errors, mass in zip(
+        found, (weights, weights / np.bincount(labels, weights)[labels]), strict=True
+    ):
+        assert errors == pytest.approx(worst_case_loss(points, is_wrong, labels, mass, budgets))
