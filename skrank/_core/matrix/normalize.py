@@ -14,6 +14,7 @@ from skrank._core.matrix.scale import check_counts
 from skrank._core.threads import map_threads
 
 _ENTRIES_IN_CACHE = 2**18
+_SHARED_COUNTS = 64
 
 
 def log_normalize(
@@ -51,9 +52,9 @@ def log_normalize(
         if by_columns:
             divisors = np.where(totals > 0, totals, 1)[block.indices]
             data[place] = np.multiply(block.data, target_sum, dtype=np.float64) / divisors
+            logarithm(data[place])
         else:
-            _scale_rows(block.data, block.indptr, float(target_sum), data[place])
-        logarithm(data[place])
+            _fill_rows(block.data, block.indptr, target_sum, logarithm, data[place])
 
     list(blocks.map(fill, indptr))
     container = sparse.csc_matrix if by_columns else sparse.csr_matrix
@@ -84,11 +85,20 @@ def _normalize_dense(
         rows, scaled = frozen(X[run], np.float64), result[run]
         check_counts(rows)
         indptr = frozen(np.arange(len(rows) + 1) * X.shape[1])
-        _scale_rows(rows.reshape(-1), indptr, float(target_sum), scaled.reshape(-1))
-        logarithm(scaled)
+        _fill_rows(rows.reshape(-1), indptr, target_sum, logarithm, scaled.reshape(-1))
 
     list(map_threads(fill, row_runs(X, _ENTRIES_IN_CACHE), n_jobs))
     return result
+
+
+def _fill_rows(
+    data: np.ndarray, indptr: np.ndarray, target_sum: float, logarithm: Any, out: np.ndarray
+) -> None:
+    """The logarithm is most of the work, so equal small counts in a row share one."""
+    scaled, places = np.empty_like(out), np.empty(len(out), np.intp)
+    seen = np.full(_SHARED_COUNTS + 1, -1)
+    logarithm(scaled[: _scale_rows(data, indptr, float(target_sum), scaled, places, seen)])
+    np.take(scaled, places, out=out, mode="clip")
 
 
 @kernel(fastmath={"reassoc"})
@@ -101,13 +111,31 @@ def _add_rows(data: np.ndarray, indptr: np.ndarray, totals: np.ndarray) -> None:
 
 
 @kernel
-def _scale_rows(data: np.ndarray, indptr: np.ndarray, target_sum: float, out: np.ndarray) -> None:
-    """Scale each row to `target_sum`. Dividing last keeps equal ratios exactly tied."""
+def _scale_rows(
+    data: np.ndarray,
+    indptr: np.ndarray,
+    target_sum: float,
+    scaled: np.ndarray,
+    places: np.ndarray,
+    seen: np.ndarray,
+) -> int:
+    """List each row's values scaled to `target_sum`, and each entry's place; return how many.
+
+    `seen` has the latest place of each small count. Dividing last keeps equal ratios exactly tied.
+    """
+    size = 0
     for row in range(len(indptr) - 1):
-        values, scaled = data[indptr[row] : indptr[row + 1]], out[indptr[row] : indptr[row + 1]]
-        total = 0.0
+        values, own = data[indptr[row] : indptr[row + 1]], places[indptr[row] : indptr[row + 1]]
+        total, first = 0.0, size
         for entry in range(len(values)):
             total += values[entry]
         total = total if total > 0 else 1.0
         for entry in range(len(values)):
-            scaled[entry] = values[entry] * target_sum / total
+            value = values[entry]
+            count = int(value) if 0 <= value < _SHARED_COUNTS else _SHARED_COUNTS
+            count = count if count == value else _SHARED_COUNTS
+            if count == _SHARED_COUNTS or seen[count] < first:
+                scaled[size], seen[count] = value * target_sum / total, size
+                size += 1
+            own[entry] = seen[count]
+    return size
