@@ -83,7 +83,9 @@ def boost(
     matrix = xgboost.QuantileDMatrix(train.features, weight=train.mass.sum(axis=1), **options)
     matrices = [matrix]
     if validation is not None:
-        matrices.append(xgboost.QuantileDMatrix(validation.features, ref=matrix, **options))
+        # Not binned: XGBoost predicts from sparse bins as if every column were stored.
+        plain = {key: value for key, value in options.items() if key != "max_bin"}
+        matrices.append(xgboost.DMatrix(validation.features, **plain))
     pace = {"learning_rate": recipe.learning_rate, "max_depth": recipe.max_depth}
     booster = xgboost.Booster(recipe.params | pace, matrices)
     rules, objective = recipe.rules, recipe.loss
