@@ -78,4 +78,4 @@ def test_the_page_shows_no_person_unless_asked(tmp_path):
         pages.append(" ".join(page.text + charts))
     for private in ("Hamlet", " apart, get "):
         assert private not in pages[0] and private in pages[1]
-    assert "Leeds" in pages[0] and "Hamlet" in report.verdicts["reason"].iloc[0]
+    assert "York" in pages[0] and "Hamlet" in report.verdicts["reason"].iloc[0]
