@@ -25,6 +25,7 @@ from skrank.fairness._measures.outcomes import LEAST_LEAD
 
 _LESSON: dict[str, Any] = {"n_rounds": 40, "max_depth": 6, "learning_rate": 0.5}
 _LESSONS = 4
+_HALVINGS = 6
 _CLOSE = 0.15  # Of a pair's room. At most half of the way from its aim to its limit, too.
 _LEAD_TO_KEEP = 0.2  # Of the uncorrected model's lead over chance.
 
@@ -78,6 +79,13 @@ def meet_limits(
 
     path = trace_path(correction, pairs)
     steps = [correction.outputs(multipliers) for multipliers in path]
+    # If one step misses the limits and the next is near chance, something between them may do.
+    for _ in range(_HALVINGS):
+        useful = list(map(is_useful, steps))
+        if all(useful) or any(map(will_do, steps)) or not (far := useful.index(False)):
+            break
+        path.insert(far, (path[far - 1] + path[far]) / 2)
+        steps.insert(far, correction.outputs(path[far]))
     # Where the aim costs too much, an earlier step may meet the limits with less to spare.
     for step in reversed(range(len(path))):
         booster, outputs = None, steps[step]
@@ -155,7 +163,11 @@ def _teach(
 
 
 def _at_chance(is_regression: bool) -> ValueError:
-    remedy = "" if is_regression else ' If a class is rare, set class_weight="balanced".'
+    remedy = (
+        ""
+        if is_regression
+        else ' If a class is rare, it may never be predicted: set class_weight="balanced".'
+    )
     return ValueError(
         "Even without limits, the model's held-out predictions are no better than chance, so its "
         f"gaps would mean nothing.{remedy} Check that X has columns that predict y."
@@ -164,7 +176,7 @@ def _at_chance(is_regression: bool) -> ValueError:
 
 def _unreachable(curve: dict[str, np.ndarray]) -> ValueError:
     reachable = [
-        f"{name} of {best(curve[key]):.3g}"
+        f"{name} of {float(f'{best(curve[key]):.3g}'):,g}"
         for key, name, best in (
             ("gap", "a gap", np.nanmin),
             ("impact_ratio", "an impact ratio", np.nanmax),

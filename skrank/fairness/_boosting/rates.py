@@ -140,6 +140,7 @@ class Pairs:
 
 
 def _largest(values: np.ndarray, errors: np.ndarray) -> tuple[float, float]:
+    """Two errors reach as high as any pair's do, since a noisier one may be the true largest."""
     if np.isnan(values).all():
         return np.nan, np.nan
-    return float(np.nanmax(values)), float(errors[np.nanargmax(values)])
+    return float(np.nanmax(values)), float(np.nanmax(values + 2 * errors) - np.nanmax(values)) / 2

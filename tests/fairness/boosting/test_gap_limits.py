@@ -24,7 +24,7 @@ from skrank.fairness._boosting import gap_limits
 from skrank.fairness._boosting.corrections import ClassCorrection
 from skrank.fairness._boosting.log_loss import LogLoss
 from skrank.fairness._boosting.multipliers import trace_path
-from skrank.fairness._boosting.rates import Comparison, Rates
+from skrank.fairness._boosting.rates import Comparison, Rates, _largest
 
 QUICK = {"n_estimators": 20, "learning_rate": 0.25, "max_depth": 3, "shard_size": 256}
 
@@ -231,3 +231,14 @@ def test_where_the_aim_leaves_chance_an_earlier_step_that_meets_the_limit_is_tak
     monkeypatch.setattr(gap_limits, "trace_path", overshooting)
     model = fitted(max_gap=0.1)
     assert model.gap_ <= 0.1 and model.score(NEW, NEW_SCORE > 0) > 0.7
+
+
+def test_a_limit_is_met_between_a_step_that_misses_it_and_one_near_chance():
+    X, y = applicants(600, shift=3, proxy=0)
+    model = BuDRORegressor("sex", max_gap=0.3, **QUICK).fit(X[["sex", "skill"]], y)
+    assert model.gap_ <= 0.3 and model.gap_curve_["score"].iloc[-1] > 0.15
+
+
+def test_the_error_of_the_gap_covers_a_noisy_pair_just_below_the_largest():
+    gap, error = _largest(np.array([0.07, 0.06, np.nan]), np.array([0.01, 0.05, 9]))
+    assert_allclose([gap, gap + 2 * error], [0.07, 0.16])
