@@ -162,8 +162,9 @@ def _check_is_sequence(items: Any, name: str) -> None:
             f"{name} is a Series of numbers labelled by item, and it is not clear which end is "
             "best. Pass series.sort_values(...).index, or series.to_dict() if smaller is better."
         )
-    is_whole = isinstance(items, pd.Series) and items.dtype.kind in "iu" and len(items) > 2
-    if is_whole and not items.hasnans and (items.min(), items.max()) == (1, len(items)):
+    if not isinstance(items, pd.Series) or items.dtype.kind not in "iu" or items.hasnans:
+        return
+    if len(items) > 2 and (items.min(), items.max()) == (1, len(items)):
         raise ValueError(
             f"{name} is a column of the numbers 1 to {len(items)}, which may be its rows' ranks or "
             "items in order. For ranks pass its to_dict(), and for items pass "

@@ -81,7 +81,7 @@ def boost(
     """
     options = recipe.matrix_options
     matrix = xgboost.QuantileDMatrix(train.features, weight=train.mass.sum(axis=1), **options)
-    matrices = [matrix]
+    matrices: list[xgboost.DMatrix] = [matrix]
     if validation is not None:
         # Not binned: XGBoost predicts from sparse bins as if every column were stored.
         plain = {key: value for key, value in options.items() if key != "max_bin"}

@@ -124,7 +124,7 @@ class TradeoffDisplay(Saved):
     def from_search(cls, search: Any, **options: Any) -> Self:
         """Plot a fitted search and ring its choice. `options` are :meth:`from_cv_results`'s."""
         check_is_fitted(search, "cv_results_")
-        defaults = {"chosen": getattr(search, "best_index_", None)}
+        defaults: dict[str, Any] = {"chosen": getattr(search, "best_index_", None)}
         if isinstance(score := getattr(getattr(search, "refit", None), "score", None), str):
             defaults["score"] = score  # What `most_accurate_within` was told to maximise.
         return cls.from_cv_results(search.cv_results_, **defaults | options)
