@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import ndtr
 
 from skrank.selection._statistics.rank_tests import CORRECTIONS, RankTests, p_values, rising_order
+from skrank.tl._adata import saved_keys
 
 _FIELDS = {
     "names": object,
@@ -100,3 +101,18 @@ class ScanpyResult:
         falling = falling if among is None else falling[..., among]
         order = rising_order(falling[0]) if len(keys) == 1 else np.lexsort(falling, axis=1)
         return (order if among is None else among[order])[:, : self.layout.n_genes]
+
+
+def scanpy_parameters(
+    groupby: str, reference: Any, batch_key: Any, layer: str | None, use_raw: bool | None
+) -> dict[str, Any]:
+    """Return the ``params`` that scanpy's plots and tables read."""
+    return {
+        "groupby": groupby,
+        "reference": str(reference),
+        "method": "wilcoxon",
+        "use_raw": bool(use_raw),
+        "layer": layer,
+        "corr_method": "benjamini-hochberg",
+        "batch_key": saved_keys(batch_key),
+    }
