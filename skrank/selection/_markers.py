@@ -6,15 +6,38 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
-from skrank._core.checks import check_choice, check_number, check_row_order
+from skrank._core.checks import (
+    check_choice,
+    check_number,
+    check_row_order,
+    check_sample_weight,
+    check_vector,
+)
 from skrank._core.matrix.precision import keep_distinct
-from skrank._core.matrix.validation import validate_matrix
-from skrank._core.threads import thread_count
+from skrank._core.matrix.validation import validate_matrix, validate_names
+from skrank._core.table.containers import as_table, take_rows
+from skrank._core.threads import map_threads, thread_count
 from skrank.selection._ordered import OrderedSelector
 from skrank.selection._search.path import entry_points
-from skrank.selection._statistics.rank_tests import PendingTests, RankTests, class_runs, p_values
-from skrank.selection._statistics.target import TARGET_TYPES, Target, read_target
+from skrank.selection._statistics.categories import LevelScorer
+from skrank.selection._statistics.features import (
+    MISSING,
+    Features,
+    is_frame,
+    is_raw,
+    name_infinity,
+    read_features,
+)
+from skrank.selection._statistics.rank_tests import (
+    PendingTests,
+    RankTests,
+    class_runs,
+    p_values,
+    tests_and_coverage,
+)
+from skrank.selection._statistics.target import TARGET_TYPES, Target, is_matrix, read_target
 
 _TEST_COLUMNS = (
     *("p_value", "p_adjusted", "auc", "log2_fold_change"),
@@ -30,28 +53,33 @@ class MarkerSelector(OrderedSelector):
     verbose: bool
     scores_: np.ndarray
     _tests: RankTests | PendingTests | None
+    _coverage: Any = 1.0  # The share of the rows that have each feature.
+    _kinds: tuple[str, ...] | None = None
 
-    def fit(self, X: Any, y: Any, batch: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, batch: Any = None, sample_weight: Any = None) -> Self:
         """Score and order the features.
 
         Parameters
         ----------
         X : array, sparse matrix, DataFrame, Dask array or backed AnnData matrix
-            Rows by features. NaN is allowed: a feature is scored on the rows that have it.
+            Rows by features. A DataFrame may hold text, categories, booleans and times, and any
+            value may be missing.
         y : array-like of shape (n_samples,)
             Classes, or a continuous target.
         batch : array-like of shape (n_samples,), optional
             Rows are compared only with others of their batch.
+        sample_weight : array-like of shape (n_samples,), optional
+            How much each row counts. Only the weights' ratios matter.
         """
-        self._check_parameters()
-        check_row_order(X=X, y=y, batch=batch)
-        X = self._exact(X, validate_matrix(self, X, reset=True))
-        target = read_target(y, batch, self.target_type, X.shape)
-        self._read_constraints()
-        self.classes_, self._up_only = target.classes, self.direction == "up"
-        self.target_type_ = "continuous" if target.is_continuous else "classes"
-        self._store_order(self._order_features(X, target))
+        features, target, _ = self._read(X, y, batch, sample_weight)
+        self._store_order(self._order_features(features, target))
         return self
+
+    @property
+    def feature_kinds_(self) -> np.ndarray:
+        """How each column was read: as "number", "time" or "category", or "unused"."""
+        check_is_fitted(self, "ranking_")
+        return np.array(self._kinds or ("number",) * self.n_features_in_, dtype=object)
 
     @property
     def rank_tests_(self) -> RankTests | None:
@@ -62,7 +90,8 @@ class MarkerSelector(OrderedSelector):
     @property
     def markers_(self) -> dict[Any, list[Any]]:
         """For each class, the selected features that are higher in it, best first."""
-        selected, names = self.get_support(indices=True), self._names()
+        selected = np.flatnonzero(self.get_support() & (self.feature_kinds_ != "category"))
+        names = self._names()
         markers = {}
         for label, scores in zip(self.classes_.tolist(), self.scores_[:, selected], strict=True):
             best = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores > 0)]
@@ -95,11 +124,13 @@ class MarkerSelector(OrderedSelector):
         DataFrame
             ``class``, ``feature``, ``direction``, ``score``, ``p_value`` (Wilcoxon's,
             two-sided), ``p_adjusted`` (Benjamini-Hochberg, over all features), ``auc``,
-            ``log2_fold_change``, ``share_expressing`` and ``share_expressing_rest``.
+            ``log2_fold_change``, ``share_expressing`` and ``share_expressing_rest``. A category
+            has a score, but no direction and no test.
         """
         features = np.flatnonzero(self.get_support() | all_features)
         if self._tests is None:
-            raise ValueError("marker_table needs the rank tests. Fit with wilcoxon=True.")
+            remedy = "wilcoxon=True" if hasattr(self, "wilcoxon") else "a y of one column"
+            raise ValueError(f"marker_table needs the rank tests. Fit with {remedy}.")
         check_choice(tie_correct, "tie_correct", (None, True, False))
         if log_base is not None:
             check_number(log_base, "log_base", 1, closed="neither")
@@ -121,16 +152,65 @@ class MarkerSelector(OrderedSelector):
                 **dict(zip(_TEST_COLUMNS, np.concatenate(parts, axis=1), strict=True)),
             }
         )
+        if (is_category := self.feature_kinds_[cells[1]] == "category").any():
+            table.loc[is_category, "direction"] = "none"
+            table.loc[is_category, list(_TEST_COLUMNS)] = np.nan
         if self._up_only and not all_features:
             return table[scores > 0].reset_index(drop=True)
         return table
+
+    def _read(
+        self, X: Any, y: Any, batch: Any, sample_weight: Any
+    ) -> tuple[Features, Target, np.ndarray]:
+        """Check the input. Rows without weight are left out, and the third result has the rest."""
+        self._check_parameters()
+        check_row_order(X=X, y=y, batch=batch, sample_weight=sample_weight)
+        if is_raw(X):
+            validate_names(self, as_table(X), reset=True)
+            self._read_constraints()
+            features = read_features(X, np.flatnonzero(~self._allowed))
+        else:
+            features = Features(self._exact(X, validate_matrix(self, X, reset=True)))
+            self._read_constraints()
+            if is_frame(X):
+                name_infinity(X, features.values)
+        n_rows = features.values.shape[0]
+        weights = check_sample_weight(sample_weight, n_rows)
+        kept = np.flatnonzero(weights)
+        if len(kept) < n_rows:
+            features = features.take(kept)
+            y, batch = _of_rows(y, "y", n_rows, kept), _of_rows(batch, "batch", n_rows, kept)
+        target = self._read_target(y, batch, features.values.shape).weighted(weights[kept])
+        self.classes_, self._up_only = target.classes, self.direction == "up"
+        self.target_type_ = "continuous" if target.is_continuous else "classes"
+        self._kinds, self._ties_by_name = features.kinds, is_frame(X)
+        return features, target, kept
+
+    def _read_target(self, y: Any, batch: Any, shape: tuple[int, int]) -> Target:
+        return read_target(y, batch, self.target_type, shape)
+
+    def _score_ranks(self, features: Features, target: Target) -> None:
+        found = tests_and_coverage(features.values, target, self.n_jobs, self.verbose)
+        self._tests, self._coverage = found
+        self.scores_ = self._tests.correlation
+        self._score_categories(features, target)
+
+    def _score_categories(self, features: Features, target: Target, responses: Any = None) -> None:
+        if not features.categories:
+            return
+        scorer, self.scores_ = LevelScorer(target, responses), self.scores_.copy()
+        codes = list(features.categories.values())
+        scores = map_threads(scorer.scores, codes, self.n_jobs)
+        for (position, own), found in zip(features.categories.items(), scores, strict=True):
+            self.scores_[:, position] = found
+            self._coverage[position] = np.average(own != MISSING, weights=target.weights)
 
     def _exact(self, given: Any, values: Any) -> Any:
         """Ranks are exact for int64 as it is, so the usual counts need no pass to look at them."""
         return values if values.dtype == np.int64 else keep_distinct(given, values)
 
     @abstractmethod
-    def _order_features(self, X: Any, target: Target) -> np.ndarray:
+    def _order_features(self, features: Features, target: Target) -> np.ndarray:
         """Set `scores_` and `_tests`, and return every feature, best first."""
 
     def _check_parameters(self) -> None:
@@ -138,9 +218,20 @@ class MarkerSelector(OrderedSelector):
         check_choice(self.target_type, "target_type", TARGET_TYPES)
         thread_count(self.n_jobs)
 
-    def _path_order(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return each feature's entry point, and the order: included first, excluded last."""
-        entries, order = entry_points(self.scores_, self._up_only, self._allowed, self.n_jobs)
+    def _reliability(self) -> np.ndarray:
+        """A score from a quarter of the rows counts half, as if the rest were at the centre."""
+        return np.sqrt(np.maximum(self._coverage, 0))
+
+    def _path_order(self, scores: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each feature's entry point, and the order: included first, excluded last.
+
+        Each feature's `scores` count by its factor. Ties go by name, or by position without names.
+        """
+        ties = np.arange(self.n_features_in_)
+        if self._ties_by_name:
+            ties = np.argsort(np.argsort(self._names(), kind="stable"))
+        factors = factors * self._allowed
+        entries, order = entry_points(scores, self._up_only, factors, self.n_jobs, ties)
         return entries, self._constrained(order)
 
     def __sklearn_tags__(self) -> Tags:
@@ -148,3 +239,12 @@ class MarkerSelector(OrderedSelector):
         tags.target_tags.required = tags.input_tags.sparse = tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _of_rows(values: Any, name: str, n_rows: int, rows: np.ndarray) -> Any:
+    if values is None:
+        return None
+    if not is_matrix(values):
+        return check_vector(values, name, n_rows)[rows]
+    check_vector(np.zeros(as_table(values).shape[0]), name, n_rows)
+    return take_rows(as_table(values), rows)

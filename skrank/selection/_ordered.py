@@ -2,7 +2,9 @@
 
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
@@ -15,12 +17,15 @@ from skrank._core.matrix.lazy import (
     is_lazy,
     map_rows,
     no_rows,
+    output_container,
     take_stored_columns,
 )
 from skrank._core.matrix.row_blocks import check_indices
-from skrank._core.matrix.validation import has_repeated_names, validate_matrix
+from skrank._core.matrix.validation import validate_matrix, validate_names
+from skrank._core.table.containers import as_array
 from skrank._core.table.names import resolve_columns
 from skrank._saved.state import Saved
+from skrank.selection._statistics.features import is_frame, is_raw
 
 
 class OrderedSelector(SelectorMixin, Saved, BaseEstimator):
@@ -32,11 +37,18 @@ class OrderedSelector(SelectorMixin, Saved, BaseEstimator):
     n_jobs: int | None
 
     def transform(self, X: Any) -> Any:
-        """Keep the selected columns. Data on disk or on a cluster gives a lazy Dask array."""
+        """Keep the selected columns, in the container and dtypes of X.
+
+        Data on disk or on a cluster gives a lazy Dask array.
+        """
         check_stays_lazy(self, X)
+        if is_frame(X):
+            columns = self.get_support(indices=True)
+            validate_names(self, X, reset=False)
+            return _take_from_frame(X, columns, output_container(self))
         is_anndata = hasattr(type(X), "obs_names")  # Refused below, with the remedy.
-        if not (is_lazy(X) or sparse.issparse(X) or has_repeated_names(X) or is_anndata):
-            return super().transform(unmasked(X))
+        if not (is_lazy(X) or sparse.issparse(X) or is_anndata):
+            return super().transform(as_array(X) if is_raw(X) else unmasked(X))
         columns = self.get_support(indices=True)
         X = validate_matrix(self, X, reset=False)
         if is_lazy(X) and is_by_columns(X):
@@ -83,6 +95,14 @@ class OrderedSelector(SelectorMixin, Saved, BaseEstimator):
     def _store_order(self, order: np.ndarray) -> None:
         self.ranking_ = np.empty(len(order), np.intp)
         self.ranking_[order] = np.arange(1, len(order) + 1)
+
+
+def _take_from_frame(X: Any, columns: np.ndarray, container: str) -> Any:
+    if isinstance(X, pd.DataFrame):
+        return X.take(columns, axis=1)
+    frame = nw.from_native(X, eager_only=True)[:, columns.tolist()]
+    # scikit-learn would convert it by way of an array, which has one dtype.
+    return frame.to_pandas() if container == "pandas" else frame.to_native()
 
 
 def _take(rows: Any, columns: np.ndarray, n_jobs: int | None) -> Any:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from skrank.selection._statistics.rank_tests import rank_tests
+from skrank.selection._statistics.features import Features
 from skrank.selection._statistics.target import Target
 from skrank.selection._threshold import ThresholdSelector
 
@@ -38,7 +38,10 @@ class RankCorrSelector(ThresholdSelector):
     target_type_ : {"classes", "continuous"}
         How y was read.
     scores_ : ndarray of shape (n_classes, n_features)
-        Spearman's correlation with each class's indicator.
+        Spearman's correlation with each class's indicator. A category gets the correlation that
+        would be as hard to get by chance as its levels' differences are.
+    feature_kinds_ : ndarray of shape (n_features,)
+        How each column was read: "number", "time", "category" or "unused".
     ranking_ : ndarray of shape (n_features,)
         The order of selection, from 1.
     rank_tests_ : object
@@ -75,6 +78,5 @@ class RankCorrSelector(ThresholdSelector):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _score_features(self, X: Any, target: Target) -> None:
-        self._tests = rank_tests(X, target, self.n_jobs, self.verbose)
-        self.scores_ = self._tests.correlation
+    def _score_features(self, features: Features, target: Target) -> None:
+        self._score_ranks(features, target)

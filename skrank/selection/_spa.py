@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from skrank._core.checks import check_choice, check_flag, check_number
 from skrank._core.matrix.normalize import log_normalize
 from skrank._core.matrix.precision import keep_distinct
+from skrank.selection._statistics.features import Features
 from skrank.selection._statistics.pearson import pearson
 from skrank.selection._statistics.rank_tests import rank_tests
 from skrank.selection._statistics.target import Target
@@ -40,7 +41,7 @@ class SPASelector(ThresholdSelector):
 
     Attributes
     ----------
-    classes_, target_type_, scores_, ranking_, rank_tests_
+    classes_, target_type_, scores_, feature_kinds_, ranking_, rank_tests_
         As in :class:`RankCorrSelector`, with the scores above.
 
     Examples
@@ -99,15 +100,25 @@ class SPASelector(ThresholdSelector):
     def _exact(self, given: Any, values: Any) -> Any:
         return keep_distinct(given, values)
 
-    def _score_features(self, X: Any, target: Target) -> None:
-        self._normalized = bool(self.normalize)
+    def _score_features(self, features: Features, target: Target) -> None:
+        X, self._normalized = features.values, bool(self.normalize)
+        for position in features.categories if self.normalize else ():
+            raise ValueError(
+                f"normalize=True is for counts, but column {self._names()[position]!r} holds "
+                "categories. Drop that column, or leave normalize out."
+            )
         if self.normalize:
             X = log_normalize(X, base=2, dtype=np.float32, n_jobs=self.n_jobs)
         alpha: Any = (0.3 if self.normalize else 0.0) if self.alpha == "auto" else self.alpha
-        correlations, deviations = pearson(X, target, self.n_jobs, self.verbose)
+        correlations, deviations, self._coverage = pearson(X, target, self.n_jobs, self.verbose)
         self._tests = rank_tests(X, target, self.n_jobs, self.verbose) if self.wilcoxon else None
         raw_share = alpha ** (2 * (1 - np.abs(correlations))) if alpha else 0.0
         self.scores_ = correlations * (raw_share * self.scale * deviations + 1 - raw_share)
+        values = None
+        if target.is_continuous:  # Categories too are scored against y's values, not its ranks.
+            values = target.levels.astype(np.float64)[target.codes, None]
+            values = (values - values.mean()) / values.std()
+        self._score_categories(features, target, values)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

@@ -8,6 +8,7 @@ import numpy as np
 from skrank._core.checks import check_choice
 from skrank._core.matrix.scale import ASK, Scale, check_scale, has_equal_totals, read_scale
 from skrank._core.matrix.survey import Survey, survey_values
+from skrank.selection._statistics.loads import shows_counts
 
 
 class Values(NamedTuple):
@@ -16,6 +17,7 @@ class Values(NamedTuple):
     normalize: bool | np.ndarray  # As `rank_tests` takes it.
     log_base: float | None  # Of the values that are tested. NaN leaves no fold changes.
     record: dict[str, Any]  # For `uns`.
+    counts: Scale | None  # How to read counts off the matrix, if it holds them or shows them.
 
 
 def read_values(
@@ -46,11 +48,16 @@ def read_values(
             f"normalize=True is for counts, but the matrix holds logarithms ({found.evidence}). "
             'Leave normalize out or, if they are counts after all, pass scale="counts".'
         )
+    shown = found if shows_counts(found) else read_scale(survey, "auto", None, None, X.shape[1])
+    counts = shown if shows_counts(shown) else None
     if not (_needs_normalizing(found, survey) if normalize == "auto" else normalize):
         # A ratio of the means of signed values, which may be centred, says nothing.
         is_signed = found.name == "linear" and survey.n_negative
-        return Values(False, math.nan if is_signed else found.log_base, _record(found, False))
-    return Values(True if survey.totals is None else survey.totals, math.e, _record(found, True))
+        return Values(
+            False, math.nan if is_signed else found.log_base, _record(found, False), counts
+        )
+    totals = True if survey.totals is None else survey.totals
+    return Values(totals, math.e, _record(found, True), counts)
 
 
 def check_unlogged(

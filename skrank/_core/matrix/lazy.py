@@ -103,6 +103,11 @@ def map_rows(X: Any, function: Callable[[Any], Any], meta: Any) -> Any:
     return X.map_blocks(function, chunks=chunks, meta=meta[:0, :0], dtype=meta.dtype)
 
 
+def take_lazy_rows(X: Any, rows: np.ndarray) -> Any:
+    """Return some rows, in rising order, of a validated lazy matrix as a Dask array."""
+    return check_lazy(_as_dask(X)[rows])
+
+
 def take_stored_columns(X: Any, columns: np.ndarray) -> Any:
     """Return some columns, in rising order, of a lazy CSC matrix as a Dask array."""
     X = _as_dask(X)

@@ -22,7 +22,9 @@ def validate_matrix(estimator: Any, X: Any, *, reset: bool) -> Any:
     if is_lazy(X) or wraps_matrix(X):
         return validate_data(estimator, check_lazy(X), reset=reset, skip_check_array=True)
     if has_repeated_names(X):
-        return _validate_repeated_names(estimator, X, reset)
+        values = check_matrix(X)
+        validate_names(estimator, X, reset=reset)
+        return values
     return _check_pointers(validate_data(estimator, unmasked(X), reset=reset, **_ACCEPTED))
 
 
@@ -39,16 +41,18 @@ def has_repeated_names(X: Any) -> bool:
     return bool(getattr(getattr(X, "columns", None), "has_duplicates", False))
 
 
-def _validate_repeated_names(estimator: Any, X: Any, reset: bool) -> np.ndarray:
-    """scikit-learn refuses such a frame, so it sees only the values."""
-    names, values = X.columns.astype(str).to_numpy(dtype=object), check_matrix(X)
+def validate_names(estimator: Any, X: Any, *, reset: bool) -> None:
+    """Set or check ``n_features_in_`` and ``feature_names_in_``, without reading any value."""
+    if not has_repeated_names(X):
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+        return
+    names = X.columns.astype(str).to_numpy(dtype=object)  # scikit-learn refuses such a frame.
     if reset:
         estimator.feature_names_in_, estimator.n_features_in_ = names, len(names)
     elif len(names) != estimator.n_features_in_ or not np.array_equal(
         getattr(estimator, "feature_names_in_", names), names
     ):
         raise ValueError("The feature names should match those that were passed during fit.")
-    return values
 
 
 def _check_pointers(X: Any) -> Any:

@@ -14,11 +14,11 @@ _SCORES_PER_TASK = 2**16
 
 
 def entry_points(
-    scores: np.ndarray, up_only: bool, allowed: np.ndarray, n_jobs: int | None
+    scores: np.ndarray, up_only: bool, allowed: np.ndarray, n_jobs: int | None, ties: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the sparsity past which each feature is selected, and the order of joining.
 
-    Ties go to the stronger score, and then to the earlier feature.
+    Ties go to the stronger score, and then to the lower of `ties`.
     """
 
     def earliest(run: slice) -> tuple[np.ndarray, np.ndarray]:
@@ -34,11 +34,11 @@ def entry_points(
     for other_entries, other_best in results:
         wins = (other_entries < entries) | ((other_entries == entries) & (other_best > best))
         entries, best = np.where(wins, other_entries, entries), np.where(wins, other_best, best)
-    return entries, np.lexsort((-best, entries))
+    return entries, np.lexsort((ties, -best, entries))
 
 
 def strengths_of(scores: np.ndarray, up_only: bool, allowed: np.ndarray) -> np.ndarray:
-    """Return the size of each score that counts, and zero for the others."""
+    """Return the size of each score, times how far its feature is `allowed` to count."""
     strengths = np.maximum(scores, 0, order="C") if up_only else np.abs(scores, order="C")
     strengths *= allowed
     return strengths

@@ -50,6 +50,11 @@ class Summarizer:
     batch_of: np.ndarray  # Of each owner.
     n_batches: int
     n_groups: int  # The owners for which a summary has room, or 0 if it does not go by owner.
+    by_row: bool = False  # The owners are rows, which the function itself puts in those groups.
+
+    @property
+    def may_tally(self) -> bool:
+        return self.n_groups > 0 and not self.by_row
 
     def runs(self, entries: Entries, size: int = _CACHED_ENTRIES) -> list[slice]:
         return cached_runs(entries.starts, max(self.n_groups, self.n_batches), size)
@@ -88,7 +93,7 @@ def summarize_columns(
     options: dict[str, Any] = {"n_jobs": n_jobs, "verbose": verbose}
     results = None
     if is_by_columns(X) or normalize is False:
-        if may_be_counts and summarizer.n_groups:
+        if may_be_counts and summarizer.may_tally:
             results = map_tally(X, owners, summarizer.n_groups, summarizer.of_entries, **options)
         if results is None and (is_by_columns(X) or isinstance(X, np.ndarray)):
             results = row_blocks(transposed(X), entries=_RANGE_ENTRIES, **options).map(
@@ -119,7 +124,7 @@ def _summarize_stored(
         if totals is not None:
             logs = log_normalize_entries(entries.values, totals.take(entries.owners))
             entries = entries._replace(values=frozen(logs, np.float64))
-        elif summarizer.n_groups:
+        elif summarizer.may_tally:
             entries = tally_columns(entries, owners, summarizer.n_groups)
         if not len(entries.weights):
             entries = entries._replace(owners=frozen(owners.take(entries.owners)))

@@ -25,7 +25,7 @@ def correlate(levels: Levels, groups: TargetGroups) -> np.ndarray:
     ranks = midranks(levels, batch_sizes)
     results = np.zeros((len(levels.starts) - 1, 4))
     of_y = np.empty((3, len(sizes))), np.empty((3, len(batch_sizes), 4))
-    _correlate(*levels[:3], *levels[4:], *ranks[:3], sizes, batches, *of_y, results)
+    _correlate(*levels, *ranks[:3], sizes, batches, *of_y, results)
     return results
 
 
@@ -55,6 +55,7 @@ def _correlate(
     levels: np.ndarray,
     owners: np.ndarray,
     starts: np.ndarray,
+    weights: np.ndarray,
     values: np.ndarray,
     bounds: np.ndarray,
     ranks: np.ndarray,
@@ -83,15 +84,17 @@ def _correlate(
             for group in range(len(sizes)):
                 left[group] = sizes[group]
             for entry in range(starts[column], starts[column + 1]):
-                left[owners[entry]] -= np.isnan(values[levels[entry]])
+                weight = weights[entry] if len(weights) else 1.0
+                left[owners[entry]] -= weight * np.isnan(values[levels[entry]])
             _rank_groups(left, batches, y_ranks, of_y)
 
         of_x[:] = 0
         for entry in range(np.uint64(starts[column]), np.uint64(starts[column + 1])):
             rank, owner = ranks[levels[entry]], np.uint64(owners[entry])
             if rank == rank:
-                batch = batches[owner]
-                of_x[batch, 0] += (rank - zero_ranks[column, batch]) * y_ranks[owner]
+                batch = batches[owner] if n_batches > 1 else 0
+                weight = weights[entry] if len(weights) else 1.0
+                of_x[batch, 0] += weight * (rank - zero_ranks[column, batch]) * y_ranks[owner]
         for batch in range(n_batches):
             n_zeros = of_y[batch, 0]
             for level in range(segments[batch], segments[batch + 1]):

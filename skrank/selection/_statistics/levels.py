@@ -93,6 +93,17 @@ def coded_levels(entries: Entries, dictionary: np.ndarray, n_batches: int) -> Le
     return Levels(levels, *entries[1:], values[: bounds[-1]], bounds)
 
 
+def missing_weights(levels: Levels) -> np.ndarray:
+    """Return how many rows, or how much weight, each column lacks."""
+    is_missing, n_columns = np.isnan(levels.values), len(levels.starts) - 1
+    if not is_missing.any():
+        return np.zeros(n_columns)
+    entries = np.flatnonzero(is_missing[levels.of_entries])
+    columns = np.searchsorted(levels.starts, entries, "right") - 1
+    weights = levels.weights[entries] if len(levels.weights) else None
+    return np.bincount(columns, weights, n_columns).astype(np.float64)
+
+
 def codes_of(places: np.ndarray, batches: np.ndarray, n_distinct: int) -> np.ndarray:
     """Return numbers that rise with the batch, and within it with the place in a dictionary."""
     return (batches << n_distinct.bit_length() | places).astype(np.uint32)

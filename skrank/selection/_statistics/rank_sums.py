@@ -28,11 +28,16 @@ class RankSums(NamedTuple):
 
 
 def rank_sums(
-    levels: Levels, sizes: np.ndarray, reference: int | None, log_base: float | None
+    levels: Levels,
+    sizes: np.ndarray,
+    reference: int | None,
+    log_base: float | None,
+    are_whole: bool = True,
 ) -> RankSums:
     """Sum entries whose owners are groups, of which `sizes` is batches × classes.
 
-    With `log_base`, the values are summed as they were before log(1 + x).
+    With `log_base`, the values are summed as they were before log(1 + x). Unless the entries'
+    weights `are_whole`, every sum stays a float.
     """
     sizes, shape = frozen(sizes), (len(levels.starts) - 1, *sizes.shape)
     if reference is None:
@@ -58,6 +63,8 @@ def rank_sums(
         _pool_ties(*of_entries, *by_level, sums, sizes, reference, scratch, *ties)
     pool = np.zeros((*shape[:2], 3))
     _add_zeros(sums, ranks.of_zero, sizes, -1 if reference is None else reference, pool)
+    if not are_whole:
+        return RankSums._make([*np.moveaxis(sums, -1, 0), *ties, pool])
 
     largest, n_rows = int(sizes.max()), int(sizes.sum(axis=1).max())
     in_class, in_batch = np.min_scalar_type(largest), np.min_scalar_type(n_rows)

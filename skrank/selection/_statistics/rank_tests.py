@@ -1,10 +1,11 @@
 """Spearman's correlation and Wilcoxon's test of every feature against every class.
 
 Each feature uses the rows where it is not missing. Batches are ranked apart and combined with van
-Elteren's weights, 1 / (rows + 1), which give the plain test when there is one batch.
+Elteren's weights, 1 / (rows + 1), which give the plain test when there is one batch. The rows' own
+weights change the effects, while the tests go on counting rows, which is what keeps them calibrated.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -23,7 +24,7 @@ from skrank.selection._statistics.calibration import (
 )
 from skrank.selection._statistics.column_ranges import Summarizer, summarize_columns
 from skrank.selection._statistics.continuous import TargetGroups, correlate
-from skrank.selection._statistics.levels import Levels
+from skrank.selection._statistics.levels import Levels, missing_weights
 from skrank.selection._statistics.rank_sums import RankSums, rank_sums
 from skrank.selection._statistics.target import Target
 
@@ -143,7 +144,12 @@ def class_runs(n_classes: int, n_features: int) -> list[slice]:
     return equal_runs(n_classes, _TESTS_AT_ONCE // n_features)
 
 
-def rank_tests(
+def rank_tests(*arguments: Any, **options: Any) -> RankTests | PendingTests:
+    """Return the tests of `tests_and_coverage` alone."""
+    return tests_and_coverage(*arguments, **options)[0]
+
+
+def tests_and_coverage(
     X: Any,
     target: Target,
     n_jobs: int | None,
@@ -154,14 +160,16 @@ def rank_tests(
     reference: int | None = None,
     min_rows: int | None = None,
     undone_base: float | None = None,
-) -> RankTests | PendingTests:
+) -> tuple[RankTests | PendingTests, np.ndarray]:
     """Test a validated matrix, against the rest or against the class `reference`.
 
+    The second result is the share of the rows that have each feature.
     `normalize` and `may_be_counts` are as in `summarize_columns`, and `min_rows` as in
     `PendingTests.take`. `undone_base` is `rank_sums`' `log_base`.
     """
     n_batches = len(target.batch_sizes)
     waits = not target.is_continuous and not min_rows and _can_wait(target.group_sizes, X.shape[1])
+    waits &= target.weights is None
     if target.is_continuous:
         groups, owners, sizes = np.unique(target.groups, return_inverse=True, return_counts=True)
         of_y = TargetGroups(sizes, groups // len(target.levels))
@@ -180,6 +188,10 @@ def rank_tests(
             test, np.arange(sizes.size) // sizes.shape[1], n_batches, sizes.size
         )
 
+    if target.weights is None:
+        summarizer = replace(summarizer, function=partial(_with_missing, test=summarizer.function))
+    else:
+        owners, summarizer = np.arange(len(owners)), _weighted(summarizer, owners, target)
     whole: list[np.ndarray] = []
 
     def keep(first: int, arrays: Any) -> None:
@@ -189,9 +201,40 @@ def rank_tests(
             total[first : first + len(part)] = part
 
     summarize_columns(X, owners, summarizer, keep, normalize, may_be_counts, n_jobs, verbose)
+    coverage = 1 - whole.pop() / target.row_weights.sum()
     if waits:
-        return PendingTests(RankSums(*whole), sizes, reference is not None)
-    return RankTests(*(each.T for each in whole))
+        return PendingTests(RankSums(*whole), sizes, reference is not None), coverage
+    return RankTests(*(each.T for each in whole)), coverage
+
+
+def _with_missing(levels: Levels, test: Any) -> list[np.ndarray]:
+    return [*test(levels), missing_weights(levels)]
+
+
+def _weighted(plain: Summarizer, groups: np.ndarray, target: Target) -> Summarizer:
+    """Add weighted effects to the tests of a summarizer whose owners were the rows' `groups`."""
+    sizes = np.bincount(groups, target.weights, len(plain.batch_of))
+    if target.is_continuous:
+        effects = partial(_correlate, groups=TargetGroups(sizes, plain.batch_of))
+    else:
+        effects = partial(_weighted_effects, sizes=sizes.reshape(plain.n_batches, -1))
+    by_row = {"groups": groups.astype(np.int32), "weights": target.weights}
+    function = partial(_weighted_run, test=plain.function, effects=effects, **by_row)
+    return replace(plain, function=function, batch_of=target.batches, by_row=True)
+
+
+def _weighted_run(
+    levels: Levels, test: Any, effects: Any, groups: np.ndarray, weights: np.ndarray
+) -> list[np.ndarray]:
+    plain = levels._replace(owners=frozen(groups.take(levels.owners)))
+    weighted = plain._replace(weights=frozen(weights.take(levels.owners)))
+    (_, z, *_, untied, calibrated), found = test(plain), effects(weighted)
+    return [found[0], z, *found[2:7], untied, calibrated, missing_weights(weighted)]
+
+
+def _weighted_effects(levels: Levels, sizes: np.ndarray) -> np.ndarray:
+    sums = rank_sums(levels, sizes, None, None, are_whole=False)
+    return _effects(PendingTests(sums, sizes, False)._cut(slice(None), slice(None)))
 
 
 def _can_wait(sizes: np.ndarray, n_features: int) -> bool:

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from skrank._core.checks import check_vector
 from skrank._core.jit import frozen
 from skrank._core.table.bins import has_many_values
+from skrank._core.table.containers import as_table, column_names, raw_column
 from skrank._core.table.labels import encode_labels
 from skrank._core.table.values import as_numbers, column_kind
 
@@ -28,11 +30,30 @@ class Target:
     codes: np.ndarray
     batches: np.ndarray
     is_continuous: bool
+    weights: np.ndarray | None = None  # Positive, and near 1 on average. None if all are equal.
+    outputs: np.ndarray | None = None  # Rows × targets, if y is a matrix; `levels` names them.
 
     @property
     def classes(self) -> np.ndarray:
         """One name for each row of scores."""
-        return np.array(["target"], dtype=object) if self.is_continuous else self.levels
+        is_single = self.is_continuous and self.outputs is None
+        return np.array(["target"], dtype=object) if is_single else self.levels
+
+    @property
+    def row_weights(self) -> np.ndarray:
+        return np.ones(len(self.codes)) if self.weights is None else self.weights
+
+    @cached_property
+    def responses(self) -> Any:
+        """Rows × `classes`: sparse indicators, the ranks of a single target, or the `outputs`."""
+        n_rows = len(self.codes)
+        if not self.is_continuous:
+            stored = np.ones(n_rows), self.codes, np.arange(n_rows + 1)
+            return sparse.csr_array(stored, shape=(n_rows, len(self.levels)))
+        if self.outputs is not None:
+            return self.outputs
+        sizes = np.bincount(self.codes, self.weights)
+        return ((np.cumsum(sizes) - sizes / 2) / sizes.sum() - 0.5)[self.codes, None]
 
     @cached_property
     def batch_sizes(self) -> np.ndarray:
@@ -54,7 +75,46 @@ class Target:
 
     def take(self, rows: np.ndarray) -> "Target":
         """Return the target of some rows, with the same levels."""
-        return Target(self.levels, self.codes[rows], self.batches[rows], self.is_continuous)
+        by_row = {name: getattr(self, name) for name in ("codes", "batches", "weights", "outputs")}
+        return replace(self, **{name: x[rows] for name, x in by_row.items() if x is not None})
+
+    def weighted(self, weights: np.ndarray) -> "Target":
+        """Return the target with positive weights, rounded so that sums of them are exact."""
+        if weights.min() == weights.max():
+            return replace(self, weights=None)
+        steps = np.round(weights * 2.0 ** (24 - np.round(np.log2(weights.mean()))))
+        return replace(self, weights=np.maximum(steps, 1) / 2**24)
+
+
+def is_matrix(y: Any) -> bool:
+    """Tell whether y has several columns."""
+    shape = y.shape if hasattr(y, "shape") else np.asarray(y, dtype=object).shape
+    return len(shape) == 2 and shape[1] > 1
+
+
+def read_outputs(y: Any, batch: Any, target_type: str, shape: tuple[int, int]) -> Target:
+    """Check a matrix of continuous targets, as `read_target` does a vector."""
+    if target_type == "classes":
+        raise ValueError('y has several columns, so it cannot be classes. Use target_type="auto".')
+    y, n_rows = y.toarray() if sparse.issparse(y) else as_table(y), shape[0]
+    names = np.array(column_names(y) or range(y.shape[1]), dtype=object)
+    outputs = np.empty((n_rows, len(names)))
+    for position, name in enumerate(names):
+        values = check_vector(raw_column(y, position), f"y's column {name!r}", n_rows)
+        if (kind := column_kind(values, name)) == "category":
+            raise ValueError(
+                f"y's column {name!r} holds labels, but a y of several columns must hold amounts. "
+                "Combine labels into one vector of classes."
+            )
+        outputs[:, position] = as_numbers(values, kind, name)
+        if np.ptp(outputs[:, position]) == 0:
+            raise ValueError(f"y's column {name!r} is constant (n_samples = {n_rows}). Drop it.")
+    outputs = (outputs - outputs.mean(axis=0)) / outputs.std(axis=0)
+    codes = np.zeros(n_rows, np.int64)
+    batches = codes if batch is None else encode_labels(batch, "batch", n_rows)[1]
+    target = Target(names, codes, batches, True, None, outputs)
+    check_target(target, shape[1], False)
+    return target
 
 
 def read_target(y: Any, batch: Any, target_type: str, shape: tuple[int, int]) -> Target:
@@ -72,7 +132,7 @@ def read_target(y: Any, batch: Any, target_type: str, shape: tuple[int, int]) ->
             "Features can be scored only against two or more."
         )
     if target_type == "auto":
-        is_continuous = isinstance(y, np.ndarray) and _looks_continuous(levels)
+        is_continuous = isinstance(y, np.ndarray) and _looks_continuous(levels, codes)
     else:
         is_continuous = target_type == "continuous"
     if is_continuous and np.array(levels.tolist()).dtype.kind not in "biuf":
@@ -88,7 +148,7 @@ def read_target(y: Any, batch: Any, target_type: str, shape: tuple[int, int]) ->
 def check_target(target: Target, n_features: int, has_batches: bool) -> None:
     """Refuse too many scores, and classes that no batch lets us compare."""
     levels = target.levels
-    if not target.is_continuous and len(levels) * n_features > MAX_SCORES:
+    if len(target.classes) * n_features > MAX_SCORES:
         raise ValueError(
             f"{len(levels):,} classes by {n_features:,} features is over the limit of "
             f"{MAX_SCORES:,} scores. Check that y holds classes and not IDs, or drop features."
@@ -117,7 +177,7 @@ def _as_amounts(y: np.ndarray, target_type: str) -> tuple[np.ndarray, str]:
     return (numbers[codes] if is_fraction else y), target_type
 
 
-def _looks_continuous(levels: np.ndarray) -> bool:
+def _looks_continuous(levels: np.ndarray, codes: np.ndarray) -> bool:
     values = np.array(levels.tolist())
     if values.dtype.kind not in "iuf" or len(values) == 2:
         return False
@@ -128,6 +188,10 @@ def _looks_continuous(levels: np.ndarray) -> bool:
         np.abs(values).max() <= 50 and (len(values) <= 10 or are_cluster_numbers)
     ):
         return False
+    # Prices and the like: many occur once, and they do not count up as the numbers of clusters do.
+    n_single = np.count_nonzero(np.bincount(codes) == 1)
+    if n_single > max(20, len(values) / 10) and np.ptp(values.astype(float)) > 1.25 * len(values):
+        return True
     raise ValueError(
         f"y holds {len(values)} different whole numbers from {values[0]:g} to {values[-1]:g}, "
         'which could be classes or amounts. Pass target_type="classes" or "continuous".'
