@@ -67,9 +67,11 @@ def read_selector(steps: list[Any], X: Any) -> tuple[np.ndarray, np.ndarray, np.
 
 def _varying_columns(X: Any) -> np.ndarray:
     if not sparse.issparse(X):
-        values = np.asarray(X)
-        if values.dtype == object:
-            return np.array([len(pd.unique(column)) > 1 for column in values.T])
+        if len(set(getattr(X, "dtypes", ()))) > 1:  # One array would be of objects, at best.
+            columns = (x for _, x in X.items()) if isinstance(X, pd.DataFrame) else X.iter_columns()
+            return np.array([_varies(column.to_numpy()) for column in columns])
+        if (values := np.asarray(X)).dtype == object:
+            return np.array([_varies(column) for column in values.T])
         return (values != values[0]).any(axis=0)
     X, varies = X.tocsr(), np.zeros(X.shape[1], dtype=bool)
     varies[X.indices if X.data.all() else X.indices[X.data != 0]] = True
@@ -78,6 +80,13 @@ def _varying_columns(X: Any) -> np.ndarray:
     if len(filled):
         varies[filled] = _varying_columns(X[:, filled].toarray())
     return varies
+
+
+def _varies(column: Any) -> bool:
+    try:
+        return len(pd.unique(column)) > 1
+    except TypeError:  # It holds lists or the like, which a selector was told to exclude.
+        return False
 
 
 def _badness(selector: Any, support: np.ndarray | None) -> np.ndarray:

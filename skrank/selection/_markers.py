@@ -35,7 +35,7 @@ from skrank.selection._statistics.rank_tests import (
     RankTests,
     class_runs,
     p_values,
-    tests_and_coverage,
+    rank_tests_and_coverage,
 )
 from skrank.selection._statistics.target import TARGET_TYPES, Target, is_matrix, read_target
 
@@ -190,7 +190,7 @@ class MarkerSelector(OrderedSelector):
         return read_target(y, batch, self.target_type, shape)
 
     def _score_ranks(self, features: Features, target: Target) -> None:
-        found = tests_and_coverage(features.values, target, self.n_jobs, self.verbose)
+        found = rank_tests_and_coverage(features.values, target, self.n_jobs, self.verbose)
         self._tests, self._coverage = found
         self.scores_ = self._tests.correlation
         self._score_categories(features, target)

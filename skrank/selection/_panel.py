@@ -70,7 +70,7 @@ class PanelSelector(PanelReports):
     >>> from skrank import PanelSelector
     >>> X, y = load_wine(return_X_y=True, as_frame=True)
     >>> PanelSelector(3, include="alcohol").fit(X, y).panel_table()["feature"].tolist()
-    ['alcohol', 'flavanoids', 'color_intensity']
+    ['alcohol', 'flavanoids', 'proline']
     """
 
     def __init__(

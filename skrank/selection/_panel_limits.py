@@ -1,4 +1,4 @@
-"""From a panel's parameters to what its search must meet, or to an error that names the conflict."""
+"""From a panel's parameters to what its search must meet, or an error that names the conflict."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

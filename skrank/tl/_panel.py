@@ -61,8 +61,8 @@ def select_panel(
 
     ``adata.var[key]`` marks them, where the key is `key_added` or "panel". ``adata.uns[key]`` holds
     ``genes`` in the order chosen, and :class:`~skrank.selection.PanelSelector`'s tables as
-    ``steps``, ``classes`` and ``substitutes``. With groups it also holds ``confusion``, in the order
-    of ``classes``, and the genes' tests, which scanpy reads with ``key="panel"``.
+    ``steps``, ``classes`` and ``substitutes``. With groups it also holds ``confusion``, in the
+    order of ``classes``, and the genes' tests, which scanpy reads with ``key="panel"``.
 
     Parameters
     ----------
@@ -209,8 +209,8 @@ def _counts(
         return check_matrix(adata.layers[layer]), Scale("counts", None, "given")
     if values.counts is None and is_needed:
         raise ValueError(
-            "max_expression and budget are in counts, but the matrix neither holds counts nor shows "
-            f"what they were. Name the layer that has them, with counts_layer: {list(adata.layers)}."
+            "max_expression and budget are in counts, but the matrix neither holds counts nor "
+            f"shows what they were. Pass counts_layer, one of {list(adata.layers)}."
         )
     return (X, values.counts) if values.counts and (is_needed or not is_lazy(X)) else None
 

@@ -12,7 +12,7 @@ from skrank.selection._evaluation.curve import marker_curve
 
 
 class MarkerCurveDisplay(Saved):
-    """A measure against the number of markers, with a line for each selector.
+    """A measure against the number of features, with a line for each selector.
 
     Parameters
     ----------
@@ -132,6 +132,6 @@ class MarkerDotDisplay(Saved):
 
 
 def _axis_label(column: str) -> str:
-    *words, last = ("number of markers" if column == "size" else column).split("_")
-    label = " ".join([*words, last.upper() if len(last) == 3 else last])
-    return label[0].upper() + label[1:]
+    *words, last = ("number of features" if column == "size" else str(column)).split("_")
+    label = " ".join([*words, "R²" if last == "r2" else last.upper() if len(last) == 3 else last])
+    return literal(label[:1].upper() + label[1:])

@@ -43,7 +43,7 @@ def own_markers(tests: RankTests) -> tuple[np.ndarray, np.ndarray]:
 
 
 def best_markers(owners: np.ndarray, aucs: np.ndarray, needed: np.ndarray) -> np.ndarray:
-    """Keep in `owners` the good markers of each class in need or, if those are too few, its best."""
+    """Keep in `owners` the good markers of each class in need or, if too few, its best."""
     best = np.full(len(owners), -1)
     for label in np.flatnonzero(needed):
         own = np.flatnonzero(owners == label)

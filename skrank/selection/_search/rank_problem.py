@@ -74,7 +74,7 @@ def rank_problem(
 def _class_scatter(
     residuals: np.ndarray, target: Target, factors: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the variance of each class, and of all rows weighed by `factors`, over the plain one."""
+    """Return each class's variance, and that of rows weighed by `factors`, over the pooled one."""
     weights, n_classes = target.row_weights, len(target.levels)
     squares, sizes = np.square(residuals), np.bincount(target.codes, weights, n_classes)
     stored = np.ones(len(weights), np.float32), (np.arange(len(weights)), target.codes)

@@ -32,7 +32,7 @@ def table_problem(
     importance: np.ndarray,
     n_jobs: int | None,
 ) -> Problem:
-    """Describe the `candidates`, from a sample of the rows. `importance` is as in `rank_problem`."""
+    """Describe the `candidates`, from a sample of rows. `importance` is as in `rank_problem`."""
     rows, sample = sample_rows(target, _SAMPLE_ROWS, True)
     if not target.is_continuous:
         sample = sample.weighted(sample.row_weights * np.maximum(importance, 1e-9)[sample.codes])

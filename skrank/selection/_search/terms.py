@@ -107,7 +107,7 @@ def category_terms(codes: np.ndarray, scorer: LevelScorer) -> NumberTerms | Cate
 
 
 def _encode_rare_levels(codes: np.ndarray, scorer: LevelScorer) -> np.ndarray:
-    """Return terms × rows: the mean response of each level's other rows, and 0 where the code is."""
+    """Return terms × rows: the mean response of the level's other rows. Code 0 gets zeros."""
     rows, target = np.flatnonzero(codes), scorer.target
     # In a balanced design the other rows give a row's own label away, so levels must first differ.
     if not len(rows) or scorer.scores(codes).max() * len(rows) ** 0.5 < _EVIDENCE:

@@ -119,7 +119,7 @@ def _test(of_x: np.ndarray, of_y: np.ndarray, result: np.ndarray) -> None:
         if n > 2 and own > 0:
             third += scale**3 * x[2] * y[2] * n / ((n - 1) * (n - 2))
             fourth += own**2 * ((n * x[3] / x[1] ** 2 - 3) * (n * y[3] / y[1] ** 2 - 3) - 6) / n
-    if product == 0:
+    if product == 0 or variance == 0:  # With weights, rounding leaves a constant some product.
         return
     z = product / math.sqrt(variance)
     # If both x and y are mostly ties, the product is a count of rare meetings, of either sign.

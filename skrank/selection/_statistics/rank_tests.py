@@ -2,7 +2,7 @@
 
 Each feature uses the rows where it is not missing. Batches are ranked apart and combined with van
 Elteren's weights, 1 / (rows + 1), which give the plain test when there is one batch. The rows' own
-weights change the effects, while the tests go on counting rows, which is what keeps them calibrated.
+weights change the effects, while the tests go on counting rows, which keeps them calibrated.
 """
 
 from dataclasses import dataclass, replace
@@ -145,11 +145,11 @@ def class_runs(n_classes: int, n_features: int) -> list[slice]:
 
 
 def rank_tests(*arguments: Any, **options: Any) -> RankTests | PendingTests:
-    """Return the tests of `tests_and_coverage` alone."""
-    return tests_and_coverage(*arguments, **options)[0]
+    """Return the tests of `rank_tests_and_coverage` alone."""
+    return rank_tests_and_coverage(*arguments, **options)[0]
 
 
-def tests_and_coverage(
+def rank_tests_and_coverage(
     X: Any,
     target: Target,
     n_jobs: int | None,
