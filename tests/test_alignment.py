@@ -21,6 +21,7 @@ ARGUMENTS = {
     "subgroups": Y,
     "covariates": X[["x1"]],
     "W": pd.DataFrame(np.ones((len(Y), 3))),
+    "counts": X,
     "X_val": X,
     "y_val": Y,
 }

@@ -16,17 +16,19 @@ from skrank._core.checks import (
     check_vector,
 )
 from skrank._core.matrix.precision import keep_distinct
-from skrank._core.matrix.validation import validate_matrix, validate_names
+from skrank._core.matrix.validation import check_matrix, validate_matrix, validate_names
 from skrank._core.table.containers import as_table, take_rows
 from skrank._core.threads import map_threads, thread_count
 from skrank.selection._ordered import OrderedSelector
 from skrank.selection._search.path import entry_points
+from skrank.selection._search.sample import sample_rows
 from skrank.selection._statistics.categories import LevelScorer
 from skrank.selection._statistics.features import (
     MISSING,
     Features,
     is_frame,
     is_raw,
+    matrix_rows,
     name_infinity,
     read_features,
 )
@@ -160,31 +162,42 @@ class MarkerSelector(OrderedSelector):
         return table
 
     def _read(
-        self, X: Any, y: Any, batch: Any, sample_weight: Any
+        self, X: Any, y: Any, batch: Any, sample_weight: Any, max_rows: int | None = None
     ) -> tuple[Features, Target, np.ndarray]:
-        """Check the input. Rows without weight are left out, and the third result has the rest."""
+        """Check the input, and read the rows with weight, or a sample of them: the third result."""
         self._check_parameters()
         check_row_order(X=X, y=y, batch=batch, sample_weight=sample_weight)
-        if is_raw(X):
-            validate_names(self, as_table(X), reset=True)
-            self._read_constraints()
-            features = read_features(X, np.flatnonzero(~self._allowed))
+        if is_table := is_frame(X) or is_raw(X):  # Its values wait until the rows are known.
+            validate_names(self, X := as_table(X), reset=True)
         else:
-            features = Features(self._exact(X, validate_matrix(self, X, reset=True)))
-            self._read_constraints()
-            if is_frame(X):
-                name_infinity(X, features.values)
-        n_rows = features.values.shape[0]
+            X = self._exact(X, validate_matrix(self, X, reset=True))
+        n_rows, n_features = X.shape
+        if not n_rows or not n_features:
+            raise ValueError(
+                f"X has shape {X.shape}; at least 1 sample and 1 feature are required."
+            )
         weights = check_sample_weight(sample_weight, n_rows)
-        kept = np.flatnonzero(weights)
-        if len(kept) < n_rows:
-            features = features.take(kept)
-            y, batch = _of_rows(y, "y", n_rows, kept), _of_rows(batch, "batch", n_rows, kept)
-        target = self._read_target(y, batch, features.values.shape).weighted(weights[kept])
+        rows = np.flatnonzero(weights)
+        if len(rows) < n_rows:
+            y, batch = _of_rows(y, "y", n_rows, rows), _of_rows(batch, "batch", n_rows, rows)
+        target = self._read_target(y, batch, (len(rows), n_features)).weighted(weights[rows])
+        if max_rows is not None:
+            drawn, target = sample_rows(target, max_rows, True)
+            rows = rows[drawn]
+        self._read_constraints()
+        if len(rows) < n_rows:
+            X = take_rows(X, rows) if is_table else matrix_rows(X, rows)
+        features = self._read_table(X) if is_table else Features(X)
         self.classes_, self._up_only = target.classes, self.direction == "up"
         self.target_type_ = "continuous" if target.is_continuous else "classes"
         self._kinds, self._ties_by_name = features.kinds, is_frame(X)
-        return features, target, kept
+        return features, target, rows
+
+    def _read_table(self, X: Any) -> Features:
+        if is_raw(X):
+            return read_features(X, np.flatnonzero(~self._allowed))
+        name_infinity(X, values := self._exact(X, check_matrix(X)))
+        return Features(values)
 
     def _read_target(self, y: Any, batch: Any, shape: tuple[int, int]) -> Target:
         return read_target(y, batch, self.target_type, shape)

@@ -43,9 +43,7 @@ class OrderedSelector(SelectorMixin, Saved, BaseEstimator):
         """
         check_stays_lazy(self, X)
         if is_frame(X):
-            columns = self.get_support(indices=True)
-            validate_names(self, X, reset=False)
-            return _take_from_frame(X, columns, output_container(self))
+            return self._take_from_frame(X)
         is_anndata = hasattr(type(X), "obs_names")  # Refused below, with the remedy.
         if not (is_lazy(X) or sparse.issparse(X) or is_anndata):
             return super().transform(as_array(X) if is_raw(X) else unmasked(X))
@@ -56,6 +54,18 @@ class OrderedSelector(SelectorMixin, Saved, BaseEstimator):
         if is_lazy(X):
             return map_rows(X, lambda rows: _take(rows, columns, 1), no_rows(X)[:, columns])
         return _take(X, columns, self.n_jobs)
+
+    def _take_from_frame(self, X: Any) -> Any:
+        columns, container = self.get_support(indices=True), output_container(self)
+        validate_names(self, X, reset=False)
+        if isinstance(X, pd.DataFrame):
+            frame = X.take(columns, axis=1)
+        else:  # scikit-learn would convert it to pandas by way of an array, which has one dtype.
+            frame = nw.from_native(X, eager_only=True)[:, columns.tolist()]
+            frame = frame.to_pandas() if container == "pandas" else frame.to_native()
+        if container != "default" and isinstance(frame, pd.DataFrame):
+            frame.columns = self.get_feature_names_out()
+        return frame
 
     def _n_selected(self) -> int:
         check_count(self.n_features_to_select, "n_features_to_select")
@@ -95,14 +105,6 @@ class OrderedSelector(SelectorMixin, Saved, BaseEstimator):
     def _store_order(self, order: np.ndarray) -> None:
         self.ranking_ = np.empty(len(order), np.intp)
         self.ranking_[order] = np.arange(1, len(order) + 1)
-
-
-def _take_from_frame(X: Any, columns: np.ndarray, container: str) -> Any:
-    if isinstance(X, pd.DataFrame):
-        return X.take(columns, axis=1)
-    frame = nw.from_native(X, eager_only=True)[:, columns.tolist()]
-    # scikit-learn would convert it by way of an array, which has one dtype.
-    return frame.to_pandas() if container == "pandas" else frame.to_native()
 
 
 def _take(rows: Any, columns: np.ndarray, n_jobs: int | None) -> Any:

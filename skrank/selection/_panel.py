@@ -18,7 +18,7 @@ from skrank.selection._search.forward import select_forward
 from skrank.selection._search.rank_problem import rank_problem
 from skrank.selection._search.table_problem import shape_scores, table_problem
 from skrank.selection._statistics.categories import LevelScorer
-from skrank.selection._statistics.features import Features, is_frame
+from skrank.selection._statistics.features import Features, is_frame, matrix_rows
 from skrank.selection._statistics.loads import count_scale, mean_counts
 from skrank.selection._statistics.outputs import output_correlations
 from skrank.selection._statistics.target import Target, is_matrix, read_outputs
@@ -42,6 +42,9 @@ class PanelSelector(PanelReports):
         "monotone" judges features by their ranks, which suits genes. "any" also takes categories,
         curves such as a U, and being missing. "auto" is "any" for a DataFrame or an array of
         objects, whatever its columns hold, and "monotone" for every other matrix.
+    max_rows : int or None, default=50000
+        With effects of "any" shape, a longer table is judged by a fixed sample of about so many
+        rows, which keeps rare classes whole. All rows are used if counts are to be measured.
     class_weight : "balanced" or dict, optional
         Multiplies the weight of each class's rows. "balanced" makes rare classes count as much as
         common ones. If y is a matrix, a dict weighs its columns.
@@ -78,6 +81,7 @@ class PanelSelector(PanelReports):
         n_features_to_select: int = 50,
         *,
         effects: str = "auto",
+        max_rows: int | None = 50_000,
         class_weight: Any = None,
         min_markers: Any = 0,
         max_expression: float | None = None,
@@ -91,6 +95,7 @@ class PanelSelector(PanelReports):
     ) -> None:
         self.n_features_to_select = n_features_to_select
         self.effects = effects
+        self.max_rows = max_rows
         self.class_weight = class_weight
         self.min_markers = min_markers
         self.max_expression = max_expression
@@ -118,16 +123,19 @@ class PanelSelector(PanelReports):
             `class_table`. The two limits need it only if X neither holds counts nor shows them.
         """
         check_row_order(X=X, counts=counts)
-        features, target, kept = self._read(X, y, batch, sample_weight)
+        is_table = is_frame(X) or getattr(getattr(X, "dtype", None), "kind", "f") in "OUS"
+        effects = ("any" if is_table else "monotone") if self.effects == "auto" else self.effects
+        is_limited = self.max_expression is not None or self.budget is not None
+        max_rows = None if effects != "any" or is_limited or counts is not None else self.max_rows
+        features, target, kept = self._read(X, y, batch, sample_weight, max_rows)
         loads = None
         if counts is not None:
             counts = _check_counts(X, counts, self.n_features_in_)
-            counts = counts if len(kept) == counts.shape[0] else Features(counts).take(kept).values
+            counts = counts if len(kept) == counts.shape[0] else matrix_rows(counts, kept)
             loads = self._mean_counts(counts, Scale("counts", None, "given"), target)
-        elif self.max_expression is not None or self.budget is not None:
+        elif is_limited:
             loads = self._mean_counts(features.values, self._count_scale(features), target)
-        is_table = is_frame(X) or getattr(X, "dtype", np.dtype(float)).kind in "OUS"
-        return self._choose(features, target, loads, is_table)
+        return self._choose(features, target, loads, effects)
 
     def _fit_named(
         self, X: Any, y: Any, batch: Any, loads: Any, names: np.ndarray, classes: np.ndarray | None
@@ -137,11 +145,10 @@ class PanelSelector(PanelReports):
         self.feature_names_in_, self._ties_by_name = names, False
         if classes is not None:
             self.classes_, target = classes, replace(target, levels=classes)
-        return self._choose(features, target, loads, False)
+        return self._choose(features, target, loads, "monotone")
 
-    def _choose(self, features: Features, target: Target, loads: Any, is_table: bool) -> Self:
-        self._effects = {"auto": "any" if is_table else "monotone"}.get(self.effects, self.effects)
-        self._loads = loads
+    def _choose(self, features: Features, target: Target, loads: Any, effects: str) -> Self:
+        self._effects, self._loads = effects, loads
         self._store_order(self._order_features(features, target))
         return self
 
@@ -244,6 +251,8 @@ class PanelSelector(PanelReports):
         super()._check_parameters()
         check_count(self.n_features_to_select, "n_features_to_select")
         check_choice(self.effects, "effects", ("auto", *N_CANDIDATES))
+        if self.max_rows is not None:
+            check_count(self.max_rows, "max_rows", 100)
         for name in ("max_expression", "budget"):
             if getattr(self, name) is not None:
                 check_number(getattr(self, name), name, 0, closed="neither")

@@ -14,7 +14,6 @@ from sklearn.preprocessing import OneHotEncoder
 from skrank import ConsensusSelector, PanelSelector, RankCorrSelector, SPASelector
 from skrank.ranking import selection_stability
 from skrank.selection import _panel
-from skrank.selection._search import table_problem
 
 every_selector = pytest.mark.parametrize("selector", [RankCorrSelector, SPASelector, PanelSelector])
 PLAIN, SHAPED = {"town", "joined", "member"}, {"u_shape", "unanswered"}
@@ -167,10 +166,12 @@ def test_error_is_that_of_least_squares_on_the_levels_less_chance():
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_shapes_are_found_in_a_wide_table_and_in_a_sample_of_a_long_one(target, monkeypatch):
-    monkeypatch.setitem(_panel.N_CANDIDATES, "any", 12)
-    monkeypatch.setattr(table_problem, "_SAMPLE_ROWS", 1100)
+    monkeypatch.setitem(_panel.N_CANDIDATES, "any", 30)
     noise = pd.DataFrame(np.random.default_rng(1).normal(size=(1500, 200))).add_prefix("n")
-    assert set(order(PanelSelector().fit(X.join(noise), TARGETS[target]))[:5]) == PLAIN | SHAPED
+    assert (
+        set(order(PanelSelector(max_rows=1100).fit(X.join(noise), TARGETS[target]))[:5])
+        == PLAIN | SHAPED
+    )
 
 
 @every_selector
@@ -211,6 +212,16 @@ def test_pipelines_consensus_and_stability_take_raw_tables():
         assert set(consensus.get_feature_names_out()) == PLAIN | SHAPED
         curve = selection_stability(PanelSelector(), table, AMOUNT, cv=1, random_state=0)
         assert curve.set_index("k")["jaccard"][5] == 1
+
+
+def test_a_sample_keeps_a_rare_class_whole_and_stands_for_all_rows():
+    rng = np.random.default_rng(0)
+    y = np.r_[np.arange(20_000) % 4 == 0, np.full(15, 2)]
+    table = pd.DataFrame(rng.normal(size=(len(y), 6)) + 2 * np.eye(6)[y + 1] * (y > 0)[:, None])
+    sampled, whole = (PanelSelector(2, max_rows=n).fit(table, y) for n in (1000, None))
+    assert sampled.get_support(indices=True).tolist() == [2, 3]
+    assert_allclose(sampled.rank_tests_.mean[2], whole.rank_tests_.mean[2])
+    assert_allclose(sampled.scores_, whole.scores_, atol=0.08)
 
 
 def test_prices_in_whole_numbers_are_continuous():

@@ -1,3 +1,5 @@
+from functools import partial
+
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -5,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skrank import PanelSelector, RankCorrSelector, SPASelector
-from skrank.selection._search import rank_problem, table_problem
+from skrank.selection._search import rank_problem
 
 RNG = np.random.default_rng(0)
 Y, WEIGHTS = np.arange(300) % 3, RNG.integers(4, size=300)
@@ -54,8 +56,8 @@ def test_lazy_rows_and_whole_classes_without_weight_are_left_out(selector):
 @pytest.mark.parametrize("as_text", [False, True])
 @pytest.mark.parametrize("is_continuous", [False, True])
 def test_the_heavy_rows_decide(selector, as_text, is_continuous, monkeypatch):
-    for module in (rank_problem, table_problem):
-        monkeypatch.setattr(module, "_SAMPLE_ROWS", 500)
+    monkeypatch.setattr(rank_problem, "_SAMPLE_ROWS", 500)
+    selector = partial(selector, max_rows=500) if selector is PanelSelector else selector
     rng = np.random.default_rng(0)
     values, is_heavy = rng.integers(4, size=(2000, 2)), np.arange(2000) < 400
     y = np.where(is_heavy, values[:, 1], values[:, 0]) + rng.normal(size=2000)

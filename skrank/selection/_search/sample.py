@@ -34,7 +34,9 @@ def sample_rows(target: Target, size: int, by_class: bool) -> tuple[np.ndarray, 
         is_open = chances < 1
         room = (size - n_rows + is_open.sum()) / chances[is_open].sum()
         chances = np.minimum(chances * max(room, 1), 1)
-    rows = np.flatnonzero(generator.random(n_rows) < chances)
+    is_drawn = generator.random(n_rows) < chances
+    is_drawn[np.unique(target.codes, return_index=True)[1] if by_class else []] = True
+    rows = np.flatnonzero(is_drawn)
     return rows, target.take(rows).weighted(weights[rows] / chances[rows])
 
 

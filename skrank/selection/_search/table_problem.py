@@ -17,7 +17,6 @@ from skrank.selection._statistics.categories import LevelScorer, as_dense, beyon
 from skrank.selection._statistics.features import Features
 from skrank.selection._statistics.target import Target
 
-_SAMPLE_ROWS = 2**16
 _SCREEN_ROWS = 2**13
 _SCREEN_BINS = 6
 _TAIL = 0.0051  # The share of a continuous target that is clipped at each end.
@@ -32,24 +31,23 @@ def table_problem(
     importance: np.ndarray,
     n_jobs: int | None,
 ) -> Problem:
-    """Describe the `candidates`, from a sample of rows. `importance` is as in `rank_problem`."""
-    rows, sample = sample_rows(target, _SAMPLE_ROWS, True)
+    """Describe the `candidates`. `importance` is as in `rank_problem`."""
     if not target.is_continuous:
-        sample = sample.weighted(sample.row_weights * np.maximum(importance, 1e-9)[sample.codes])
+        target = target.weighted(target.row_weights * np.maximum(importance, 1e-9)[target.codes])
     elif target.outputs is None:
-        sample = replace(sample, outputs=_blended(sample))
-    scorer, categories = LevelScorer(sample), features.categories
+        target = replace(target, outputs=_blended(target))
+    scorer, categories = LevelScorer(target), features.categories
     numbers = [j for j in candidates.tolist() if j not in categories]
     terms: dict[int, Any] = {}
     if numbers:
-        values = submatrix(features.values, rows, np.array(numbers), n_jobs)
-        terms = dict(zip(numbers, number_terms(values, sample), strict=True))
-    columns = [terms.get(j) or category_terms(categories[j][rows], scorer) for j in candidates]
+        values = submatrix(features.values, np.arange(len(target.codes)), np.array(numbers), n_jobs)
+        terms = dict(zip(numbers, number_terms(values, target), strict=True))
+    columns = [terms.get(j) or category_terms(categories[j], scorer) for j in candidates]
 
-    total, cross, of_y = _moments(columns, sample, n_jobs)
+    total, cross, of_y = _moments(columns, target, n_jobs)
     basis, starts = _orthonormal_basis(total, columns)
     total, cross = basis.T @ (basis.T @ total).T, cross @ basis
-    rows_worth = effective_rows(sample.codes * (not target.is_continuous), sample.row_weights)
+    rows_worth = effective_rows(target.codes * (not target.is_continuous), target.row_weights)
     ridge = np.clip(len(candidates) / rows_worth.sum(), *_RIDGES)
     if target.is_continuous:
         means = cross / np.sqrt(np.maximum(of_y.diagonal(), 1e-300))[:, None]
@@ -57,7 +55,7 @@ def table_problem(
     else:
         means = np.linalg.pinv(of_y, 1e-10, hermitian=True) @ cross
         total -= cross.T @ means
-        pairs = class_pairs(means, np.bincount(sample.codes, sample.weights, len(means)))
+        pairs = class_pairs(means, np.bincount(target.codes, target.weights, len(means)))
     np.fill_diagonal(total, (1 + ridge) * np.maximum(total.diagonal(), 0) + _RIDGES[0])
     has_line = np.array([column.has_line for column in columns])
     return Problem(

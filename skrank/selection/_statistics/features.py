@@ -1,6 +1,6 @@
 """X as the selectors see it: one matrix of numbers and, for a raw table, its categories."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -30,14 +30,12 @@ class Features:
     categories: dict[int, np.ndarray] = field(default_factory=dict)
     kinds: tuple[str, ...] | None = None  # None if all are numbers.
 
-    def take(self, rows: np.ndarray) -> "Features":
-        """Return the rows at these rising positions."""
-        X = self.values
-        if sparse.issparse(X):
-            check_indices(X, 1)
-        values = take_lazy_rows(X, rows) if is_lazy(X) else X[rows]
-        categories = {j: _renumbered(codes[rows]) for j, codes in self.categories.items()}
-        return replace(self, values=values, categories=categories)
+
+def matrix_rows(X: Any, rows: np.ndarray) -> Any:
+    """Return some rows, in rising order, of a validated matrix. A lazy one stays lazy."""
+    if sparse.issparse(X):
+        check_indices(X, 1)
+    return take_lazy_rows(X, rows) if is_lazy(X) else X[rows]
 
 
 def is_frame(X: Any) -> bool:
