@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skrank._core.checks import check_choice
-from skrank._core.matrix.scale import ASK, Scale, check_scale, has_equal_totals, read_scale
-from skrank._core.matrix.survey import Survey, survey_values
+from skrank._core.matrix.scale import ASK, Scale, check_scale, read_scale
+from skrank._core.matrix.survey import survey_values
 from skrank.selection._statistics.loads import shows_counts
 
 
@@ -50,7 +50,7 @@ def read_values(
         )
     shown = found if shows_counts(found) else read_scale(survey, "auto", None, None, X.shape[1])
     counts = shown if shows_counts(shown) else None
-    if not (_needs_normalizing(found, survey) if normalize == "auto" else normalize):
+    if not (found.name == "counts" if normalize == "auto" else normalize):
         # A ratio of the means of signed values, which may be centred, says nothing.
         is_signed = found.name == "linear" and survey.n_negative
         return Values(
@@ -80,12 +80,6 @@ def check_unlogged(
             f'them with {_elsewhere(adata)}, or pass scale="linear" to fit these values anyway.'
         )
     return _record(found, False)
-
-
-def _needs_normalizing(scale: Scale, survey: Survey) -> bool:
-    """Counts per million keep their ranks, and get the fold changes of their logarithms."""
-    is_per_total = scale.name == "linear" and scale.evidence != "given" and has_equal_totals(survey)
-    return scale.name == "counts" or is_per_total
 
 
 def _noted_base(adata: Any, is_x: bool) -> float | None:

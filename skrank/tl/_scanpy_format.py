@@ -24,6 +24,7 @@ _BATCH_FIELDS = {
     "weakest_pvals": np.float64,
     "weakest_auc": np.float32,
 }
+_SHARE_FIELDS = {"shares": np.float64, "shares_rest": np.float64}
 
 
 @dataclass(frozen=True)
@@ -49,12 +50,16 @@ class ScanpyResult:
         self.batches = np.array([*(batches or ()), "none"], dtype=object)  # The last serves -1.
         shape = min(layout.n_genes or len(genes), len(genes)), len(groups)
         self.fields = _FIELDS if batches is None else _FIELDS | _BATCH_FIELDS
+        # scanpy joins its tables of shares on gene names, and HDF5 reads a slash in a column's name
+        # as a path. Where those tables cannot be had, the shares go by rank, as the rest does.
+        has_tables = genes.is_unique and not any("/" in group for group in groups)
+        if layout.pts and not has_tables:
+            self.fields = self.fields | _SHARE_FIELDS
         self.tables = {  # Names are held as positions until the end.
             key: np.empty(shape, np.int32 if dtype is object else dtype)
             for key, dtype in self.fields.items()
         }
-        # scanpy joins the shares on gene names, and HDF5 reads a slash in a name as a path.
-        has_shares = layout.pts and genes.is_unique and not any("/" in group for group in groups)
+        has_shares = layout.pts and has_tables
         self.shares = np.empty((2, len(groups), len(genes))) if has_shares else None
 
     def fill(self, run: slice, tests: RankTests, among: np.ndarray | None = None) -> None:
@@ -67,6 +72,8 @@ class ScanpyResult:
         if "weakest_batch" in self.tables:
             weakest = np.where(tests.weakest_batch < 0, np.nan, tests.weakest_z)
             found += [tests.weakest_batch, weakest, 2 * ndtr(-np.abs(weakest)), tests.weakest_auc]
+        if "shares" in self.tables:
+            found += [tests.share, tests.share_rest]
         places = np.ascontiguousarray(order.T) + np.arange(len(order)) * scores.shape[1]
         self.tables["names"][:, run] = order.T
         for table, values in zip(list(self.tables.values())[1:], found, strict=True):

@@ -16,6 +16,8 @@ _COLUMNS = {
     "logfoldchanges": "log2_fold_change",
     "pts": "share_expressing",
     "pts_rest": "share_expressing_rest",
+    "shares": "share_expressing",
+    "shares_rest": "share_expressing_rest",
     "weakest_batch": "weakest_batch",
     "weakest_scores": "weakest_score",
     "weakest_pvals": "weakest_p_value",

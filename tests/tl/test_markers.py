@@ -225,6 +225,16 @@ def test_panel_obeys_its_constraints(adata):
     assert not set(genes) & set(banned)
 
 
+@pytest.mark.parametrize("batch_key", [None, "batch"])
+def test_a_slash_in_a_name_loses_no_shares(adata, batch_key):
+    tl.rank_genes_groups(adata, "kind", batch_key=batch_key)
+    expected = tl.marker_table(adata, "T").drop(columns="group")
+    adata.obs["kind"] = adata.obs["kind"].cat.rename_categories({"T": "T/NK"})
+    tl.rank_genes_groups(adata, "kind", batch_key=batch_key)
+    assert "share_expressing" in expected
+    pd.testing.assert_frame_equal(tl.marker_table(adata, "T/NK").drop(columns="group"), expected)
+
+
 @pytest.mark.filterwarnings("ignore:.*names are not unique", "ignore:.*zarr")
 @pytest.mark.parametrize("awkward", [False, True])
 def test_results_are_saved_and_plotted_by_scanpy(adata, awkward, tmp_path):

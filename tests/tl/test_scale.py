@@ -38,8 +38,8 @@ CASES = {
     "counts and a fraction": (with_stray(np.minimum(COUNTS, 25), 0.5), "counts", None, True),
     "counts and NaN": (with_stray(np.minimum(COUNTS, 25), np.nan), "counts", None, True),
     "large fractional counts": (COUNTS * NOISE, "counts", None, True),
-    "per total": (PER_TOTAL, "linear", None, True),
-    "shares": (PER_TOTAL / 1e4, "linear", None, True),
+    "per total": (PER_TOTAL, "linear", None, False),
+    "shares": (PER_TOTAL / 1e4, "linear", None, False),
     "per total, some genes": (PER_TOTAL[:, :250] / 100, "linear", None, False),
     "logs": (np.log1p(PER_TOTAL), "log", np.e, False),
     "logs of shares": (np.log1p(PER_TOTAL / 1e4), "log", np.e, False),
@@ -99,10 +99,20 @@ def test_scanpys_note_speaks_of_x_alone_and_not_against_the_values():
 
 def test_every_base_gives_the_same_fold_changes():
     tables = []
-    for X in (COUNTS, PER_TOTAL, np.log2(1 + PER_TOTAL), np.log10(1 + PER_TOTAL)):
+    for X in (COUNTS, np.log1p(PER_TOTAL), np.log2(1 + PER_TOTAL), np.log10(1 + PER_TOTAL)):
         tl.rank_genes_groups(adata := cells(X), "kind")
         tables.append(tl.marker_table(adata, 0).sort_values("gene")["log2_fold_change"])
     assert_allclose(tables[1:], [tables[0]] * 3, atol=1e-4)
+
+
+def test_unlogged_values_keep_their_fold_changes_when_genes_are_dropped():
+    inside = DATA.target == 0
+    expected = np.log2((PER_TOTAL[inside].mean(0) + 1e-9) / (PER_TOTAL[~inside].mean(0) + 1e-9))
+    for X in (PER_TOTAL, 100 * PER_TOTAL[:, :250]):
+        tl.rank_genes_groups(adata := cells(X), "kind")
+        found = tl.marker_table(adata, 0).astype({"gene": int}).set_index("gene")
+        genes = np.flatnonzero(np.abs(expected[:250]) < 9)
+        assert_allclose(found["log2_fold_change"][genes], expected[genes], atol=1e-4)
 
 
 def test_groups_that_differ_only_in_depth_have_no_markers():
