@@ -9,11 +9,11 @@ import illico
 import numpy as np
 import pandas as pd
 from loguru import logger
-from scipy import sparse, stats
+from scipy import sparse
 from sklearn.feature_selection import f_classif
 
 from benchmarks.harness import Table, measure
-from skrank import LogNormalizer, PanelSelector, RankCorrSelector, SPASelector
+from skrank import LogNormalizer, PanelSelector, RankCorrSelector, SPASelector, tl
 from skrank.datasets import make_counts
 
 
@@ -26,7 +26,7 @@ def annotate(X, y):
 def warm(call, X, y):
     """Measure ``call(X, y)`` after a call on a corner of X."""
     call(X[:3000, :1000].copy(), y[:3000] % 2)
-    return measure(partial(call, X, y), repeats=7)
+    return measure(partial(call, X, y), repeats=5, budget=1.0)
 
 
 def illico_seconds(X, y, is_log=False):
@@ -35,14 +35,21 @@ def illico_seconds(X, y, is_log=False):
     for use_rust in (True, False):
         options = {"is_log1p": is_log, "group_keys": "class", "use_rust": use_rust}
         illico.asymptotic_wilcoxon(annotate(X[:200, :50].copy(), y[:200] % 2), **options)
-        times.append(
-            measure(partial(illico.asymptotic_wilcoxon, annotate(X, y), **options)).seconds
-        )
+        call = partial(illico.asymptotic_wilcoxon, annotate(X, y), **options)
+        times.append(measure(call, budget=1.0).seconds)
     return min(times)
 
 
 def fit(selector, **options):
     return lambda X, y: selector(target_type="classes", **{"n_jobs": 1, **options}).fit(X, y)
+
+
+def with_tests(X, y):
+    return fit(RankCorrSelector)(X, y).marker_table(all_features=True)
+
+
+def on_anndata(function):
+    return lambda X, y: function(annotate(X, y), "class", n_jobs=1)
 
 
 def megabytes(X):
@@ -51,54 +58,63 @@ def megabytes(X):
 
 def large_tables():
     counts = make_counts(68_579, 20_387, n_classes=11, random_state=1)
-    X, y = counts.data, counts.target
-    floats = X.astype(np.float32)
-    logs = LogNormalizer().fit_transform(floats)
-    inputs = {"CSR int32": X, "CSR float32": floats, "CSC": floats.tocsc(), "CSR logs": logs}
-    ranked = {name: illico_seconds(M, y, M is logs) for name, M in inputs.items() if M is not X}
-    ranked["CSR int32"] = ranked["CSR float32"]
-    anova = {name: warm(f_classif, M, y).seconds for name, M in inputs.items()}
-    cosine = measure(partial(cosg.cosg, annotate(logs, y), groupby="class")).seconds
-    cases = [("RankCorr", fit(RankCorrSelector), name) for name in inputs]
-    cases += [
-        ("SPA", fit(SPASelector), "CSR int32"),
-        ("SPA", fit(SPASelector), "CSR logs"),
-        ("SPA, wilcoxon=False", fit(SPASelector, wilcoxon=False), "CSR logs"),
-        ("SPA, normalize=True", fit(SPASelector, normalize=True), "CSR int32"),
-        ("Panel of 100", fit(PanelSelector, n_features_to_select=100), "CSR int32"),
-        ("Panel of 100", fit(PanelSelector, n_features_to_select=100), "CSR logs"),
-    ]
+    X, y = counts.data.astype(np.float32), counts.target
+    logs = LogNormalizer().fit_transform(X)
+    inputs = {"CSR counts": X, "CSC counts": X.tocsc(), "CSR logs": logs, "CSC logs": logs.tocsc()}
+    best = {
+        kind: illico_seconds(inputs[f"CSC {kind}"], y, kind == "logs")
+        for kind in ("counts", "logs")
+    }
+    as_given = illico_seconds(logs, y, True)
+    anova = warm(f_classif, logs, y).seconds
+    cosine = measure(partial(cosg.cosg, annotate(logs, y), groupby="class"), repeats=1).seconds
+    # Each case says what it ranks. The functions of tl rank logarithms, whichever they are given.
+    markers, panel = on_anndata(tl.rank_genes_groups), on_anndata(tl.select_panel)
+    cases = [("tl.rank_genes_groups", markers, name, "logs") for name in inputs]
+    for method, call, names in (
+        ("RankCorr", fit(RankCorrSelector), inputs),
+        ("RankCorr and all its tests", with_tests, ["CSC counts", "CSR logs"]),
+        ("SPA", fit(SPASelector), ["CSR counts", "CSR logs"]),
+        ("SPA, wilcoxon=False", fit(SPASelector, wilcoxon=False), ["CSR logs"]),
+        ("Panel", fit(PanelSelector), ["CSR counts", "CSR logs"]),
+    ):
+        cases += [(method, call, name, name.split()[1]) for name in names]
+    cases += [("SPA, normalize=True", fit(SPASelector, normalize=True), "CSR counts", "logs")]
+    cases += [("tl.select_panel", panel, name, "logs") for name in ("CSR counts", "CSR logs")]
     rows = []
-    for method, call, name in cases:
+    for method, call, name, ranked in cases:
         ours = warm(call, inputs[name], y)
         rows.append(
             {
                 "method": method,
                 "input": name,
                 "seconds": ours.seconds,
-                "× illico": ranked[name] / ours.seconds,
-                "× illico on CSC counts": ranked["CSC"] / ours.seconds,
-                "× f_classif": anova[name] / ours.seconds,
+                "× illico at its best": best[ranked] / ours.seconds,
+                "× illico on CSR logs": as_given / ours.seconds,
+                "× f_classif": anova / ours.seconds,
                 "× COSG": cosine / ours.seconds,
                 "extra memory / input": ours.extra_mb / megabytes(inputs[name]),
             }
         )
     yield Table(
         "68,579 cells by 20,387 genes",
-        f"{X.nnz / 1e6:.1f} million simulated non-zeros in 11 classes; one thread, warm, best of "
-        "up to seven. × is the peer's time over ours. illico is the faster of its two back ends, "
-        "and gets float32 for int32, which it refuses; "
-        "f_classif and COSG (on the logs) do not rank.",
+        f"{X.nnz / 1e6:.1f} million simulated non-zeros in 11 classes, as float32; one thread, "
+        "warm, best of up to five. Each call is whole, with its defaults. × is the peer's time "
+        "over ours. illico at its best is its faster back end, on a CSC matrix of the values that "
+        "we rank, with neither the conversion nor the normalising counted. It gives every p-value, "
+        "as do `tl` and the rows with all tests; the selectors' `fit` leaves them until they are "
+        "read. f_classif and COSG get CSR logs, and do not rank.",
         pd.DataFrame(rows).round(3),
     )
+    one = {(row["method"], row["input"]): row["seconds"] for row in rows}
     rows = []
-    for selector, name in [
-        *((RankCorrSelector, name) for name in inputs),
-        (SPASelector, "CSR int32"),
-        (PanelSelector, "CSR int32"),
+    for method, selector, name in [
+        *(("RankCorr", RankCorrSelector, name) for name in inputs),
+        ("SPA", SPASelector, "CSR counts"),
+        ("Panel", PanelSelector, "CSR counts"),
     ]:
-        one, two = (warm(fit(selector, n_jobs=n), inputs[name], y).seconds for n in (1, 2))
-        rows.append({"selector": selector.__name__, "input": name, "× one thread": one / two})
+        two = warm(fit(selector, n_jobs=2), inputs[name], y).seconds
+        rows.append({"method": method, "input": name, "× one thread": one[method, name] / two})
     yield Table("Two threads", "The same matrix.", pd.DataFrame(rows).round(2))
 
 
@@ -120,11 +136,11 @@ def shapes_table():
     rows = []
     for name, X, y in other_shapes():
         ours = warm(fit(RankCorrSelector), X, y).seconds
-        row = {"input": name, "seconds": ours, "× illico": illico_seconds(X, y) / ours}
-        if not sparse.issparse(X):
-            row["× rankdata"] = measure(partial(stats.rankdata, X, axis=0)).seconds / ours
-        rows.append(row)
-    method = "RankCorr on one thread. scipy's rankdata is timed for the ranking alone."
+        tested = warm(lambda X, y: fit(RankCorrSelector)(X, y).rank_tests_, X, y).seconds
+        peer = illico_seconds(X.tocsc() if sparse.issparse(X) else X, y)
+        row = {"input": name, "seconds": ours, "× illico": peer / ours}
+        rows.append(row | {"× illico, with all tests": peer / tested})
+    method = "RankCorr on one thread. illico gets sparse input as CSC, its fastest, at no charge."
     return Table("Other shapes", method, pd.DataFrame(rows).round(3))
 
 

@@ -36,6 +36,6 @@ plt.show()
 # CD3D is on the panel already, and ribosomal genes are not wanted.
 ribosomal = cells.var_names.str.match("RP[LS]")
 skrank.tl.select_panel(cells, "bulk_labels", 20, include=["CD3D"], exclude=ribosomal)
-print(cells.uns["panel"]["steps"].head(8).to_string(index=False))
+print(cells.uns["panel"]["steps"].head(8).round(2).to_string(index=False))
 figure, ax = plt.subplots(figsize=(11, 4.5), gridspec_kw={"left": 0.22, "bottom": 0.25})
 sc.pl.dotplot(cells, list(cells.uns["panel"]["genes"]), "bulk_labels", standard_scale="var", ax=ax)

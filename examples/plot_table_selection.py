@@ -2,31 +2,50 @@
 Selecting the columns of a table
 ================================
 
-Tune the number of columns inside a Pipeline, on the diabetes data of Efron et al. (2004). The
-target is an amount stored as whole numbers, so the selector must be told that it is not classes.
+Choose among the columns of a raw table, and tune their number inside a Pipeline. The data are 5,226
+arrests in Toronto, as scikit-lego ships them, and the target is whether the person was released.
+Two columns that mean nothing are added: an identifier, and 1,000 random codes.
 """
 
 # %%
 import matplotlib.pyplot as plt
-from sklearn.datasets import load_diabetes
-from sklearn.linear_model import LinearRegression
+import numpy as np
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklego.datasets import load_arrests
 
-from skrank import PanelSelector, RankCorrSelector, SPASelector
+from skrank import PanelSelector
+from skrank.selection import MarkerCurveDisplay, marker_curve
 
-X, y = load_diabetes(return_X_y=True, as_frame=True)
-sizes = range(1, 11)
+X = load_arrests(as_frame=True)
+y = X.pop("released")
+X["case"] = [f"case {row}" for row in range(len(X))]
+X["code"] = [f"K{code}" for code in np.random.default_rng(0).integers(1000, size=len(X))]
 
-figure, ax = plt.subplots(layout="constrained")
-for selector in (RankCorrSelector, SPASelector, PanelSelector):
-    steps = [("select", selector(target_type="continuous")), ("model", LinearRegression())]
-    search = GridSearchCV(Pipeline(steps), {"select__n_features_to_select": sizes}).fit(X, y)
-    ax.plot(sizes, search.cv_results_["mean_test_score"], marker="o", label=selector.__name__)
-ax.set(xlabel="Columns", ylabel="Held-out R²")
-ax.legend()
+# %%
+# What each column adds
+# ---------------------
+print(PanelSelector().fit(X, y).panel_table()[["feature", "gain", "error"]].round(3))
+
+# %%
+# How many are enough
+# -------------------
+judge = {"estimator": LogisticRegression(), "scoring": "roc_auc"}
+MarkerCurveDisplay(marker_curve(PanelSelector(), X, y, sizes=range(1, 8), cv=3, **judge)).plot()
 plt.show()
 
 # %%
-# The panel says what each column added to those before it.
-print(search.best_estimator_["select"].panel_table())
+# In a Pipeline
+# -------------
+# The chosen columns keep their dtypes, so the next step can tell text from numbers.
+encode = make_column_transformer(
+    (StandardScaler(), make_column_selector(dtype_include="number")),
+    remainder=OneHotEncoder(handle_unknown="ignore"),
+)
+steps = [("select", PanelSelector()), ("encode", encode), ("model", LogisticRegression())]
+sizes = {"select__n_features_to_select": [2, 4, 6]}
+search = GridSearchCV(Pipeline(steps), sizes, scoring="roc_auc", cv=3).fit(X, y)
+print(search.best_estimator_["select"].get_feature_names_out())

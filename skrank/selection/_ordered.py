@@ -22,7 +22,7 @@ from skrank._core.matrix.lazy import (
 )
 from skrank._core.matrix.row_blocks import check_indices
 from skrank._core.matrix.validation import validate_matrix, validate_names
-from skrank._core.table.containers import as_array
+from skrank._core.table.containers import as_array, column_names
 from skrank._core.table.names import resolve_columns
 from skrank._saved.state import Saved
 from skrank.selection._statistics.features import is_frame, is_raw
@@ -63,7 +63,8 @@ class OrderedSelector(SelectorMixin, Saved, BaseEstimator):
         else:  # scikit-learn would convert it to pandas by way of an array, which has one dtype.
             frame = nw.from_native(X, eager_only=True)[:, columns.tolist()]
             frame = frame.to_pandas() if container == "pandas" else frame.to_native()
-        if container != "default" and isinstance(frame, pd.DataFrame):
+        has_new_names = column_names(X) and not hasattr(self, "feature_names_in_")
+        if (container != "default" or has_new_names) and isinstance(frame, pd.DataFrame):
             frame.columns = self.get_feature_names_out()
         return frame
 

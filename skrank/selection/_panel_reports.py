@@ -103,6 +103,7 @@ class PanelReports(MarkerSelector):
         DataFrame
             Classes by classes, from 0 to 0.5, which is chance. It is the error of the best linear
             rule between two equally common classes, as the search's own model predicts it.
+            Errors on new rows are usually higher.
         """
         problem, places = self._searched()
         if self.target_type_ != "classes":

@@ -10,7 +10,7 @@ from skrank.datasets import make_counts
 
 DATA = make_counts(600, 300, n_classes=4, fold_change=5, random_state=0)
 X, Y = DATA.data, DATA.target
-MEANS = np.array([X[Y == label].toarray().mean(axis=0) for label in range(4)])
+MEANS = np.array([X[label == Y].toarray().mean(axis=0) for label in range(4)])
 
 
 def load(panel):

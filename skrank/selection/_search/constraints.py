@@ -23,7 +23,7 @@ class Demands:
     owners: np.ndarray  # The class of which each feature is one of the best markers, or −1.
     needed: np.ndarray  # How many of those each class still lacks, after the `forced`.
     loads: Any = None  # classes × features. It and the rest serve only a budget.
-    budget: float | None = None
+    budget: Any = None
     spares: Any = None  # The dimmest features that would complete the panel: markers, then others.
 
     def among(self, candidates: np.ndarray) -> "Demands":
@@ -98,7 +98,7 @@ def _within_budget(problem: Problem, demands: Demands, place_price: float) -> Se
             replaced[owners == owners[spare]] = spare
         replaced[spares[n_markers:] if n_markers else []] = -1
         replaced[spares[:n_markers] or spares] = spares[:n_markers] or spares
-        room = demands.budget - load - loads[:, spares].sum(axis=1)
+        room = demands.budget * (1 - 1e-12) - load - loads[:, spares].sum(axis=1)
         fits = (loads - loads[:, replaced] <= np.maximum(room, 0)[:, None]).all(axis=0)
         # Counts are dear in the classes that are closest to the limit.
         prices = np.exp(4 * (load - load.max()) / (load.max() + demands.budget / 10))

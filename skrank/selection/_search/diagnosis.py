@@ -34,7 +34,8 @@ def recoveries(problem: Problem, panel: np.ndarray) -> Iterator[np.ndarray]:
     terms, residuals = problem.terms_of(panel), Residuals(problem)
     rows, contrasts = problem.covariance[terms].astype(np.float64), problem.contrasts[:, terms].T
     factor = cho_factor(rows[:, terms], lower=True)
-    residuals.shift(*(solve_triangular(factor[0], x, lower=True) for x in (rows, contrasts)), 1.0)
+    loadings, effects = (solve_triangular(factor[0], x, lower=True) for x in (rows, contrasts))
+    residuals.shift(loadings, effects, 1.0)
     anyway = residuals.gains()
     inverse = cho_solve(factor, np.eye(len(terms)))
     loadings, effects = inverse @ rows, inverse @ contrasts

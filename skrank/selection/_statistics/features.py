@@ -39,8 +39,10 @@ def matrix_rows(X: Any, rows: np.ndarray) -> Any:
 
 
 def is_frame(X: Any) -> bool:
-    """Tell whether X is a DataFrame in memory, of any library."""
-    return hasattr(X, "columns") and hasattr(X, "shape") and not wraps_matrix(X)
+    """Tell whether X is a DataFrame in memory, of any library. A lazy query is refused."""
+    if hasattr(type(X), "collect"):
+        raise TypeError(f"X is a lazy {type(X).__name__}. Call collect() on it first.")
+    return hasattr(X, "columns") and not wraps_matrix(X)
 
 
 def is_raw(X: Any) -> bool:
@@ -62,7 +64,7 @@ def read_features(X: Any, skipped: np.ndarray) -> Features:
     table = read_table(with_columns(X, unread) if unread else X)
     schema = table.schema
     values = np.zeros(table.shape, _float_type(table), order="F")
-    for position in np.flatnonzero(~schema.is_category):
+    for position in np.flatnonzero(~schema.is_category).tolist():
         values[:, position] = table.column(position)
     kinds = tuple("unused" if j in schema.unused else x for j, x in enumerate(schema.kinds))
     return Features(values, _category_codes(table), kinds)
@@ -80,7 +82,7 @@ def _is_number(X: Any, position: int) -> bool:
 
 
 def _float_type(table: Table) -> np.dtype:
-    dtypes = {table.column(j).dtype for j in np.flatnonzero(~table.schema.is_category)}
+    dtypes = {table.column(j).dtype for j in np.flatnonzero(~table.schema.is_category).tolist()}
     return np.result_type(np.float32, *dtypes)
 
 

@@ -215,10 +215,10 @@ def _weighted(plain: Summarizer, groups: np.ndarray, target: Target) -> Summariz
     """Add weighted effects to the tests of a summarizer whose owners were the rows' `groups`."""
     sizes = np.bincount(groups, target.weights, len(plain.batch_of))
     if target.is_continuous:
-        effects = partial(_correlate, groups=TargetGroups(sizes, plain.batch_of))
+        effects: Any = partial(_correlate, groups=TargetGroups(sizes, plain.batch_of))
     else:
         effects = partial(_weighted_effects, sizes=sizes.reshape(plain.n_batches, -1))
-    by_row = {"groups": groups.astype(np.int32), "weights": target.weights}
+    by_row: dict[str, Any] = {"groups": groups.astype(np.int32), "weights": target.weights}
     function = partial(_weighted_run, test=plain.function, effects=effects, **by_row)
     return replace(plain, function=function, batch_of=target.batches, by_row=True)
 
