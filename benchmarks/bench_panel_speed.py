@@ -72,7 +72,7 @@ def genes_table():
     logs = LogNormalizer().fit_transform(adata.X).astype(np.float32)
     adata.obsm["X_pca"] = TruncatedSVD(31, random_state=0).fit_transform(logs)[:, 1:]
     frame = pl.DataFrame(logs.toarray(), list(adata.var_names), orient="row")
-    labels = pl.Series(adata.obs["cell_type"].cat.codes.to_numpy())
+    labels = pl.Series(adata.obs["cell_type"].cat.codes.to_numpy(np.int64))
     peer = measure(partial(mrmrs.mrmr, frame, labels, 100, "classification"), repeats=1).seconds
     rows = []
     for options in (

@@ -199,9 +199,7 @@ class PanelSelector(PanelReports):
         """Return the features that the search sees, and the order of those that it does not."""
         limit, n_forced = N_CANDIDATES[self._effects], len(self._included)
         reliability, views = self._reliability(), [(self.scores_, self._reliability())]
-        if (
-            self.budget is not None
-        ):  # The best features are bright, so dim ones get their own turns.
+        if self.budget is not None:  # The best features are bright, so dim ones get turns too.
             peaks, per_place = self._loads.max(axis=0), self.budget / self.n_features_to_select
             caps = self.budget, 4 * per_place, per_place
             views = [(self.scores_, reliability * (peaks <= cap)) for cap in caps]
