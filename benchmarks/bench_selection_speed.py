@@ -126,10 +126,10 @@ def other_shapes():
     logs = LogNormalizer().transform(dense.astype(np.float64))
     yield "dense float64 logs, 12,000 × 6,000", logs, counts.target
     yield "CSC logs, 12,000 × 6,000", sparse.csc_matrix(logs), counts.target
-    counts = make_counts(60_000, 8_000, n_classes=2_000, n_markers=2, random_state=3)
-    yield "2,000 classes, CSR 60,000 × 8,000", counts.data.astype(np.float32), counts.target
-    yield "1,000,000 × 50 real values", rng.normal(size=(10**6, 50)), rng.integers(5, size=10**6)
-    yield "200 × 50,000 real values", rng.normal(size=(200, 50_000)), rng.integers(2, size=200)
+    counts = make_counts(24_000, 4_000, n_classes=2_000, n_markers=2, random_state=3)
+    yield "2,000 classes, CSR 24,000 × 4,000", counts.data.astype(np.float32), counts.target
+    yield "1,000,000 × 10 real values", rng.normal(size=(10**6, 10)), rng.integers(5, size=10**6)
+    yield "200 × 20,000 real values", rng.normal(size=(200, 20_000)), rng.integers(2, size=200)
 
 
 def shapes_table():

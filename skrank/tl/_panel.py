@@ -2,6 +2,7 @@
 
 import warnings
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -123,16 +124,19 @@ def select_panel(
 
     X, is_x = check_matrix(X), layer is None and not use_raw
     values = read_values(adata, X, is_x, scale, log_base, normalize, n_jobs, verbose)
+    is_limited = max_expression is not None or budget is not None
+    counts = _counts(adata, X, values, counts_layer, is_limited, use_raw)
+    measure = counts and partial(mean_counts, *counts, groups, np.ones(len(groups)), n_jobs)
+    loads = measure() if measure and is_limited else None
     with ExitStack() as stack:
-        is_limited = max_expression is not None or budget is not None
-        counts = _counts(adata, X, values, counts_layer, is_limited, use_raw)
-        loads = counts and mean_counts(*counts, groups, np.ones(len(groups)), n_jobs)
         if values.normalize is not False:
             X = stack.enter_context(by_rows(X, n_jobs))
             X = log_normalize(X, dtype=np.float32, n_jobs=n_jobs)
         labels = None if cells is None else np.array(cells.names, dtype=object)
         genes = np.asarray(var.index, dtype=object)
         selector._fit_named(X, y, batch_labels(adata, batch_key), loads, genes, labels)
+    if measure and not is_limited:  # Only the panel's own counts are reported.
+        selector._loads = measure(selector.get_support())
 
     panel = selector._panel()
     result = _tables(selector, n_substitutes) | {"genes": genes[panel], "scale": values.record}

@@ -37,6 +37,14 @@ def test_limits_are_in_counts_from_counts_from_their_logarithms_or_from_a_layer(
         assert_allclose(table["load"], np.bincount(DATA.target, totals) / np.bincount(DATA.target))
 
 
+@pytest.mark.parametrize("X", [DATA.data, LOGS], ids=["counts", "logs"])
+def test_a_free_panel_reports_its_load_too(X):
+    tl.select_panel(adata := cells(X), "kind", 8)
+    totals = DATA.data[:, adata.var["panel"].to_numpy()].toarray().sum(axis=1)
+    expected = np.bincount(DATA.target, totals) / np.bincount(DATA.target)
+    assert_allclose(adata.uns["panel"]["classes"]["load"], expected)
+
+
 def test_errors_name_genes_and_groups():
     brightest = f"gene{DATA.data.sum(axis=0).argmax()}"
     with pytest.raises(ValueError, match=f"include names \\['{brightest}'\\]"):

@@ -24,28 +24,41 @@ def shows_counts(scale: Scale | None) -> bool:
 
 
 def mean_counts(
-    X: Any, scale: Scale, groups: np.ndarray, weights: np.ndarray, n_jobs: int | None
+    X: Any,
+    scale: Scale,
+    groups: np.ndarray,
+    weights: np.ndarray,
+    n_jobs: int | None,
+    is_wanted: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Return groups × features. Unless X holds counts, a row's smallest value is one count."""
+    """Return groups × features, with zeros for any that are not wanted.
+
+    Unless X holds counts, a row's smallest value is one count. A missing value adds nothing.
+    """
     sizes = np.bincount(groups, weights)
+    is_wanted = np.ones(X.shape[1], dtype=bool) if is_wanted is None else is_wanted
     entries = max(2**20, 8 * len(sizes) * X.shape[1])
     with by_rows(X, n_jobs) as rows:
         blocks = row_blocks(rows, n_jobs=n_jobs, entries=entries)
-        sums = blocks.sum(_block_sums, groups, weights, n_groups=len(sizes), scale=scale)
+        options = {"n_groups": len(sizes), "scale": scale, "is_wanted": is_wanted}
+        sums = blocks.sum(_block_sums, groups, weights, **options)
     return sums / sizes[:, None]
 
 
 def _block_sums(
-    block: Block, groups: np.ndarray, weights: np.ndarray, n_groups: int, scale: Scale
+    block: Block,
+    groups: np.ndarray,
+    weights: np.ndarray,
+    n_groups: int,
+    scale: Scale,
+    is_wanted: np.ndarray,
 ) -> np.ndarray:
     values, sums = block.data, np.zeros((n_groups, block.n_columns))
-    if values.dtype.kind == "f" and np.isnan(values.max(initial=0)):
-        values = frozen(np.nan_to_num(values))  # What was not measured adds no load.
-    check_counts(values)
-    if scale.log_base is not None:
-        values = frozen(np.expm1(values * np.float32(np.log(scale.log_base))))
+    if not (values.min(initial=0) >= 0 and values.max(initial=0) < np.inf):
+        check_counts(values[~np.isnan(values)])
     by_row = frozen(groups, np.int64), frozen(weights)
-    _add_counts(values, block.indices, block.indptr, *by_row, scale.name != "counts", sums)
+    reading = frozen(is_wanted), scale.name != "counts", np.log(scale.log_base or 1.0)
+    _add_counts(*block[:3], *by_row, *reading, sums)
     return sums
 
 
@@ -56,14 +69,21 @@ def _add_counts(
     indptr: np.ndarray,
     groups: np.ndarray,
     weights: np.ndarray,
+    is_wanted: np.ndarray,
     is_scaled: bool,
+    log_of_base: float,
     sums: np.ndarray,
 ) -> None:
+    """Add each row's counts to its group's. `log_of_base` is 0 unless the values are logarithms."""
     for row in range(len(groups)):
         values, own, step = data[indptr[row] : indptr[row + 1]], sums[groups[row]], np.inf
         columns = indices[indptr[row] : indptr[row + 1]]
         for entry in range(len(values) if is_scaled else 0):
-            step = values[entry] if 0 < values[entry] < step else step
+            if values[entry] < step and values[entry] > 0:
+                step = values[entry]
+        step = np.expm1(step * log_of_base) if log_of_base else step
         for entry in range(len(values)):
-            count = np.rint(values[entry] / step) if is_scaled else values[entry]
-            own[np.uint64(columns[entry])] += weights[row] * count
+            column, value = np.uint64(columns[entry]), np.float64(values[entry])
+            if is_wanted[column] and value > 0:
+                value = np.expm1(value * log_of_base) if log_of_base else value
+                own[column] += weights[row] * (np.rint(value / step) if is_scaled else value)
