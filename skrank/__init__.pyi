@@ -6,6 +6,7 @@ from . import preprocessing as preprocessing
 from . import ranking as ranking
 from . import selection as selection
 from . import tl as tl
+from .decomposition import ConsensusNMF as ConsensusNMF
 from .decomposition import SampledNMF as SampledNMF
 from .fairness import BuDROClassifier as BuDROClassifier
 from .fairness import BuDRORegressor as BuDRORegressor

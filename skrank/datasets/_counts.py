@@ -1,4 +1,4 @@
-"""Simulated single-cell counts with known markers."""
+"""Simulated single-cell counts with known markers or programs."""
 
 from typing import Any
 
@@ -12,6 +12,7 @@ from skrank._core.jit import kernel
 
 _GENE_SPREAD = 2.0  # Standard deviations of the log of gene means, and of the log of depths.
 _DEPTH_SPREAD = 0.35
+_PROGRAM_GENE_SPREAD = 1.5  # Less than that of all genes, as among variable genes.
 _CELLS_PER_DRAW = 2048
 
 
@@ -108,6 +109,103 @@ def make_counts(
         markers=np.sort(raised[:n_classes], axis=None),
         class_markers=raised[:n_classes],
         batch_genes=np.sort(raised[n_classes:], axis=None),
+    )
+
+
+def make_program_counts(
+    n_cells: int = 3000,
+    n_genes: int = 2000,
+    *,
+    n_identities: int = 5,
+    n_rare: int = 3,
+    n_activities: int = 2,
+    rare_share: float = 0.007,
+    genes_per_program: int = 50,
+    fold_change: float = 6.0,
+    counts_per_cell: float = 1000.0,
+    dispersion: float = 0.2,
+    random_state: Any = None,
+) -> Bunch:
+    """Simulate counts of cells that each have one identity, and may run activity programs too.
+
+    A program is the common profile of gene frequencies, with some genes of its own raised. An
+    activity runs in 30% of the cells of every second common identity, where it takes 10 to 70% of
+    the counts.
+
+    Parameters
+    ----------
+    n_cells, n_genes : int
+    n_identities, n_rare, n_activities : int, default=5, 3 and 2
+        The numbers of common identities, of rare ones and of activities: the programs, in order.
+    rare_share : float, default=0.007
+        The share of the cells that each rare identity has.
+    genes_per_program : int, default=50
+        Drawn from all genes alike. Programs share none.
+    fold_change : float, default=6.0
+        The median factor by which a program raises its genes.
+    counts_per_cell : float, default=1000.0
+    dispersion : float, default=0.2
+        The variance is mean + dispersion × mean². Zero gives Poisson counts.
+    random_state : int or RandomState, optional
+
+    Returns
+    -------
+    Bunch
+        ``data``, int32 CSR counts; ``target``, each cell's identity; ``loadings`` and
+        ``components``, whose product is the mean; and each program's ``genes`` and its ``kinds``:
+        "identity", "rare" or "activity".
+
+    Examples
+    --------
+    >>> from skrank.datasets import make_program_counts
+    >>> made = make_program_counts(300, 600, n_identities=2, n_rare=1, random_state=0)
+    >>> made.data.shape, made.kinds.tolist()
+    ((300, 600), ['identity', 'identity', 'rare', 'activity', 'activity'])
+    """
+    sizes = {"n_cells": n_cells, "n_genes": n_genes, "n_identities": n_identities}
+    for name, size in (sizes | {"genes_per_program": genes_per_program}).items():
+        check_count(size, name)
+    check_count(n_rare, "n_rare", 0)
+    check_count(n_activities, "n_activities", 0)
+    check_number(rare_share, "rare_share", 0, 1 / (n_rare + 1), closed="right")
+    check_number(fold_change, "fold_change", 1)
+    check_number(counts_per_cell, "counts_per_cell", 0, 1e6, closed="right")
+    check_number(dispersion, "dispersion", 0)
+    kinds = np.repeat(["identity", "rare", "activity"], [n_identities, n_rare, n_activities])
+    if len(kinds) * genes_per_program > n_genes:
+        raise ValueError(
+            f"The programs need {len(kinds) * genes_per_program} genes of their own, but "
+            f"n_genes={n_genes}. Lower genes_per_program."
+        )
+
+    rng = np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
+    genes = rng.choice(n_genes, (len(kinds), genes_per_program), replace=False)
+    components = np.ones((len(kinds), n_genes))
+    np.put_along_axis(components, genes, fold_change ** rng.uniform(0.5, 1.5, genes.shape), 1)
+    components *= rng.lognormal(0, _PROGRAM_GENE_SPREAD, n_genes)
+    components /= components.sum(axis=1, keepdims=True)
+
+    target = rng.choice(n_identities, n_cells, p=rng.dirichlet([4] * n_identities))
+    rare = np.repeat(np.arange(n_rare), max(1, round(rare_share * n_cells)))[:n_cells]
+    target[rng.permutation(n_cells)[: len(rare)]] = n_identities + rare
+    shares = np.eye(len(kinds))[target]
+    for activity in np.flatnonzero(kinds == "activity"):
+        is_able = (target < n_identities) & (target % 2 == activity % min(2, n_identities))
+        usage = rng.uniform(0.1, 0.7, n_cells) * (is_able & (rng.random(n_cells) < 0.3))
+        shares *= 1 - usage[:, None]
+        shares[:, activity] = usage
+    depths = counts_per_cell * rng.lognormal(-(_DEPTH_SPREAD**2) / 2, _DEPTH_SPREAD, n_cells)
+    parts = [
+        _draw_counts(shares[at] @ components, at - at[0], depths[at], float(dispersion), rng)
+        for at in np.array_split(np.arange(n_cells), -(-n_cells // _CELLS_PER_DRAW))
+    ]
+    return Bunch(
+        data=sparse.vstack(parts, format="csr"),
+        target=target,
+        loadings=depths[:, None] * shares,
+        components=components,
+        genes=np.sort(genes, axis=1),
+        kinds=kinds,
     )
 
 

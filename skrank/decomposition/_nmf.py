@@ -1,38 +1,20 @@
 """Non-negative matrix factorization of sampled counts."""
 
-import warnings
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
-import pandas as pd
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_array
-from sklearn.utils.validation import check_is_fitted
-
-from skrank._core.checks import (
-    check_choice,
-    check_column_order,
-    check_count,
-    check_row_order,
-    unmasked,
-)
-from skrank._core.matrix.lazy import check_stays_lazy, is_lazy
-from skrank._core.matrix.row_blocks import row_blocks
+from skrank._core.checks import check_column_order, check_row_order
+from skrank._core.matrix.lazy import check_stays_lazy
 from skrank._core.matrix.validation import validate_matrix
-from skrank._core.table.labels import encode_labels
-from skrank._core.threads import serial_blas
-from skrank._saved.state import Saved
 from skrank.decomposition import _arguments
-from skrank.decomposition._fitting.in_memory import fit_counts
-from skrank.decomposition._fitting.online import absorb, fit_lazy, with_batches
-from skrank.decomposition._fitting.transform import blocks_to_project, loadings_of, means_of
-from skrank.decomposition._objective.counts import Counts
-from skrank.decomposition._objective.model import PUBLISHED, SCORING, Model
+from skrank.decomposition._base import BaseNMF
+from skrank.decomposition._fitting.in_memory import Setup, fit_counts
+from skrank.decomposition._objective.model import Model
 from skrank.decomposition._solvers.history import History
 
 
-class SampledNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, BaseEstimator):
+class SampledNMF(BaseNMF):
     """Factorize counts as Poisson or negative-binomial draws with mean ``W @ H``.
 
     X may be dense, sparse, a DataFrame, a Dask array or a backed AnnData matrix. Give raw counts:
@@ -46,6 +28,10 @@ class SampledNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, BaseE
     dispersion : float or array of shape (n_features,), optional
         The negative binomial's variance is mean + dispersion × mean². By default each feature's
         dispersion is estimated.
+    feature_weights : {"balanced", "std"} or array of shape (n_features,), optional
+        Multiply each feature's part of the loss, so that the largest do not decide the components.
+        "balanced" is 1 / sqrt(its mean + the mean of all), and "std" is 1 / its standard deviation.
+        By default all count alike, which is maximum likelihood.
     solver : {"auto", "em", "gd", "sgd", "minibatch", "svrg", "adagrad", "nolips"}, default="auto"
         "auto" is "em", extrapolated expectation-maximisation, which is much the fastest. The
         other six are those that Mukherjee and Fan compare.
@@ -53,7 +39,7 @@ class SampledNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, BaseE
         "kmeans" starts from clusters of rows; "custom" from the `H`, and `W`, given to `fit`.
     max_iter : int, default=1000
         An iteration is one pass for "em", and `n_passes` on each factor for the others.
-    tol : float, default=5e-5
+    tol : float, default=2e-4
         Stop when the last ten or so iterations gained less than this share of the loss. Zero runs
         all `max_iter`.
     n_passes : int, default=5
@@ -79,6 +65,7 @@ class SampledNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, BaseE
     components_ : ndarray of shape (n_components, n_features)
         Each row sums to one, so loadings are in counts. The largest component comes first.
     dispersions_ : ndarray of shape (n_features,) or None
+    feature_weights_ : ndarray of shape (n_features,) or None
     batches_ : ndarray of shape (n_batches,) or None
     batch_effects_ : ndarray of shape (n_batches, n_features) or None
         The factor by which each batch multiplies each feature's mean.
@@ -109,10 +96,11 @@ class SampledNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, BaseE
         *,
         distribution: str = "poisson",
         dispersion: Any = None,
+        feature_weights: Any = None,
         solver: str = "auto",
         init: str = "kmeans",
         max_iter: int = 1000,
-        tol: float = 5e-5,
+        tol: float = 2e-4,
         n_passes: int = 5,
         learning_rate: float = 0.5,
         adaptive_step: bool = True,
@@ -127,6 +115,7 @@ class SampledNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, BaseE
         self.n_components = n_components
         self.distribution = distribution
         self.dispersion = dispersion
+        self.feature_weights = feature_weights
         self.solver = solver
         self.init = init
         self.max_iter = max_iter
@@ -142,15 +131,50 @@ class SampledNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, BaseE
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    @classmethod
+    def from_components(
+        cls, components: Any, *, batch_effects: Mapping[Any, Any] | None = None, **parameters: Any
+    ) -> Self:
+        """Return a fitted model with the given components, in their order.
+
+        Parameters
+        ----------
+        components : array or DataFrame of shape (n_components, n_features)
+            On the scale of counts; each is divided by its sum. A DataFrame's columns name the
+            features. A feature that is zero in all is ignored.
+        batch_effects : dict, optional
+            For each batch's label, its factor on each feature.
+        **parameters
+            Of the class. `dispersion` and `feature_weights` must be numbers, if they are used.
+
+        Examples
+        --------
+        >>> from skrank import SampledNMF
+        >>> nmf = SampledNMF.from_components([[1, 1, 0], [0, 1, 3]])
+        >>> nmf.transform([[5, 7, 6]]).round(2)
+        array([[10.,  8.]])
+        """
+        profiles = _arguments.given_profiles(components)
+        self = cls(**{"n_components": profiles.shape[1], **parameters})
+        self._check_parameters()
+        _arguments.check_given(self, profiles)
+        by_feature = {"dispersion": self.dispersion, "feature_weights": self.feature_weights}
+        check_column_order(getattr(components, "columns", None), **by_feature)
+        validate_matrix(self, components, reset=True)
+        setup = self._setup(profiles.T.shape, 1, None, None)
+        batches, effects = _arguments.given_effects(batch_effects, components)
+        likelihood = replace(setup.objective.likelihood, effects=effects)
+        objective = setup.objective._replace(likelihood=likelihood, weights=setup.weights)
+        self._store(Model.given(profiles, objective), batches, History(0, 0).as_dict(), 0)
+        return self
+
     def fit(self, X: Any, y: Any = None, batch: Any = None, W: Any = None, H: Any = None) -> Self:
         """Learn the components.
 
         `batch` labels each row; each batch gets its own factor on every feature's mean. `W` and
         `H` are the starting factors for ``init="custom"``, of which `W` may be left out.
         """
-        if not self._fit(X, batch, W, H).converged and self.tol:
-            message = f"SampledNMF stopped at max_iter={self.max_iter}. Raise it, or raise tol."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        self._warn_if_stopped(self._fit(X, batch, W, H))
         return self
 
     def fit_transform(
@@ -170,136 +194,20 @@ class SampledNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, BaseE
         if not self.__sklearn_is_fitted__():
             self._fit(X, batch, W, H)
             return self
-        check_row_order(X=X, batch=batch, W=W)
-        self._check_unchanged("partial_fit")
-        _arguments.check_continuable(self, self._model.objective)
-        history = History(1, 0)
-        X = validate_matrix(self, X, reset=False)
-        model, batches = self._model, self.batches_
-        if batches is not None:
-            batches, places = _arguments.more_batches(batches, batch, X.shape[1])
-            model = with_batches(model, places, len(batches))
-        codes = _arguments.batch_codes(batch, batches, X.shape[0])
-        learn = _arguments.learns_dispersions(self)
-        with serial_blas():
-            blocks = row_blocks(X, n_jobs=self.n_jobs) if is_lazy(X) else Counts(X, self.n_jobs)
-            model, loss = absorb(model, blocks, codes, self.n_samples_seen_, learn)
-        history.record(loss)
-        self._store(model, batches, history.after(self.history_), self.n_samples_seen_ + len(codes))
-        return self
-
-    def transform(self, X: Any, batch: Any = None) -> Any:
-        """Return each row's most likely loadings: a lazy Dask array if X is not in memory.
-
-        Without `batch`, rows count as from the average batch. Features that were always zero in
-        `fit` are ignored. float32 input gives float32, and anything else float64.
-        """
-        check_stays_lazy(self, X)
-        X, codes = self._validate(X, batch)
-        known = None if batch is None else codes
-        return loadings_of(X, known, self._model, self.n_jobs, self.verbose)
-
-    def inverse_transform(self, X: Any, batch: Any = None) -> Any:
-        """Return the mean counts for the loadings X, with the effects of `batch` if it is given."""
-        check_is_fitted(self)
-        check_row_order(X=X, batch=batch)
-        loadings = X if is_lazy(X) else check_array(unmasked(X), dtype=(np.float64, np.float32))
-        if loadings.shape[1] != self.n_components_:
-            raise ValueError(
-                f"X has {loadings.shape[1]} columns, but must hold the loadings of "
-                f"{self.n_components_} components, as transform returns them."
-            )
-        codes = _arguments.batch_codes(batch, self.batches_, loadings.shape[0])
-        known = None if batch is None else codes
-        return means_of(loadings, known, self.components_, self.batch_effects_)
-
-    def score(self, X: Any, y: Any = None, batch: Any = None) -> float:
-        """Return the mean held-out log-likelihood of a row. Larger is better.
-
-        Loadings are fitted on four fifths of the features and judged on the rest, in turn, so
-        needless components lower the score of new rows. The two distributions are comparable.
-        """
-        X, codes = self._validate(X, batch)
-        row_solver = self._model.row_solver(SCORING, use_batches=batch is not None)
-        with serial_blas():
-            blocks = blocks_to_project(X, self.n_jobs, self.verbose)
-            return float(blocks.sum(row_solver.held_out_log_likelihood, codes)) / len(codes)
-
-    def top_features(self, n: int = 10, *, by: str = "weight") -> pd.DataFrame:
-        """Name the top `n` features of each component: one column per component, best first.
-
-        ``by="weight"`` ranks `components_`. ``by="specificity"`` ranks weight × log(weight / mean
-        weight over components), which passes over features that are high in all. Without column
-        names, features are given by position.
-        """
-        check_is_fitted(self)
-        check_count(n, "n")
-        check_choice(by, "by", ("weight", "specificity"))
-        scores = self.components_
-        if by == "specificity":
-            scores = scores * np.log(scores / scores.mean(axis=0))
-        names = getattr(self, "feature_names_in_", np.arange(self.n_features_in_))
-        best = np.argsort(-scores, axis=1, kind="stable")[:, :n]
-        return pd.DataFrame(names[best.T], columns=self.get_feature_names_out())
+        check_row_order(X=X, W=W)
+        return self._absorb(X, batch)
 
     def _fit(self, X: Any, batch: Any, W: Any, H: Any) -> History:
-        check_row_order(X=X, batch=batch, W=W)
-        check_column_order(getattr(X, "columns", None), H=H, dispersion=self.dispersion)
-        is_warm = self.warm_start and self.__sklearn_is_fitted__()
-        if is_warm:
+        if self.warm_start and self.__sklearn_is_fitted__():
             self._check_unchanged("warm_start")
-            W, H = None, self._model.profiles.T
-        else:
-            _arguments.check_parameters(self)
-            _arguments.check_start(self.init, W, H)
-            self.__dict__.pop("_model", None)  # A fit that fails must not leave a stale model.
-        history = History(self.max_iter, self.tol, self.verbose)
-        X = validate_matrix(self, X, reset=not is_warm)
-        n_samples, n_features = X.shape
-        _arguments.check_size(n_features + (0 if is_lazy(X) else n_samples), self.n_components)
-        batches = None if batch is None else encode_labels(batch, "batch", n_samples)[0]
-        codes = _arguments.batch_codes(batch, batches, n_samples)
-        setup = _arguments.make_setup(self, X.shape, codes.max() + 1, W, H)
-        with serial_blas():
-            if is_lazy(X):
-                blocks = row_blocks(X, n_jobs=self.n_jobs, verbose=self.verbose)
-                model = fit_lazy(blocks, codes, setup, history)
-            else:
-                model = fit_counts(Counts(X, self.n_jobs, codes), setup, history)
-        self._store(model, batches, history.as_dict(), n_samples)
-        return history
+            return self._fit_with(fit_counts, X, batch, H=self._model.profiles.T, reset=False)
+        self._check_parameters()
+        _arguments.check_start(self.init, W, H)
+        return self._fit_with(fit_counts, X, batch, W, H)
 
-    def _store(self, model: Model, batches: Any, history: dict[str, Any], n_samples: int) -> None:
-        likelihood = model.objective.likelihood
-        self._model = model
-        self.components_ = np.ascontiguousarray(model.components(PUBLISHED).T)
-        self.n_components_ = self._n_features_out = len(self.components_)
-        self.dispersions_ = likelihood.dispersions
-        self.batches_ = batches
-        self.batch_effects_ = None if batches is None else likelihood.effects
-        self.history_ = history
-        self.n_iter_ = len(history["loss"])
-        self.n_samples_seen_ = n_samples
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        _arguments.check_solver(self)
 
-    def _validate(self, X: Any, batch: Any) -> tuple[Any, np.ndarray]:
-        check_is_fitted(self)
-        check_row_order(X=X, batch=batch)
-        X = validate_matrix(self, X, reset=False)
-        return X, _arguments.batch_codes(batch, self.batches_, X.shape[0])
-
-    def _check_unchanged(self, feature: str) -> None:
-        _arguments.check_parameters(self)
-        if self.n_components != self.n_components_:
-            raise ValueError(
-                f"{feature} continues a model of {self.n_components_} components, but n_components "
-                f"is now {self.n_components}. Set it back, or fit a clone."
-            )
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_model")
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.positive_only = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
+    def _setup(self, shape: tuple[int, int], n_batches: int, W: Any, H: Any) -> Setup:
+        return _arguments.with_solver(super()._setup(shape, n_batches, W, H), self, shape, W, H)

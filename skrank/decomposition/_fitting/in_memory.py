@@ -2,23 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from skrank.decomposition._fitting.start import kmeans_start, random_start
-from skrank.decomposition._kernels.entries import sum_by_batch
+from skrank.decomposition._kernels.entries import batch_totals, sum_by_batch
+from skrank.decomposition._kernels.lanes import padded
 from skrank.decomposition._kernels.sparse import TINY
 from skrank.decomposition._objective.counts import SMALLEST_PEAK, Counts
-from skrank.decomposition._objective.evidence import (
-    Evidence,
-    batch_effects,
-    batch_totals,
-    count_unit,
-    weigh_block,
-)
+from skrank.decomposition._objective.evidence import batch_effects, count_unit, weigh_block
 from skrank.decomposition._objective.likelihood import Factors, Likelihood, Objective
 from skrank.decomposition._objective.model import Model
 from skrank.decomposition._objective.row_solver import ROUGH, RowSolver
+from skrank.decomposition._objective.weights import feature_weights
 from skrank.decomposition._solvers import em
 from skrank.decomposition._solvers.extrapolation import FLOOR
 from skrank.decomposition._solvers.history import History
@@ -39,36 +36,49 @@ class Setup:
     rng: np.random.Generator
     profiles: np.ndarray | None = None  # Custom starting factors.
     loadings: np.ndarray | None = None
+    weights: Any = None  # As `feature_weights` takes them.
 
 
 def fit_counts(counts: Counts, setup: Setup, history: History) -> Model:
     """Fit a model, and fill in `history`."""
+    scaled, factors, objective = prepare(counts, setup, history.max_iter)
+    factors = setup.solve(scaled, factors, objective.on_scaled_counts(), history)
+    return model_at(counts, factors, objective).ordered()
+
+
+def prepare(counts: Counts, setup: Setup, max_iter: int) -> tuple[Counts, Factors, Objective]:
+    """Return the counts times the weights, a start for those, and the objective in full."""
     if 0 < counts.row_totals.max() < SMALLEST_PEAK:
         raise ValueError(f"X has no row total above {SMALLEST_PEAK:.0e}. Multiply X by a constant.")
-    objective = setup.objective
-    poisson = Likelihood(objective.likelihood.effects)
+    objective = setup.objective._replace(weights=feature_weights(counts, setup.weights))
+    scaled, poisson = counts.times(objective.weights), Likelihood(objective.likelihood.effects)
     if poisson.has_batches:
         observed = counts.sum(batch_totals, counts.batch, n_batches=len(poisson.effects))
         unit = count_unit(observed.sum(), counts.matrix.nnz)
         expected = observed.sum(axis=1, keepdims=True) * counts.feature_totals
         poisson = Likelihood(batch_effects(observed, expected, unit))
-    factors = _start(counts, setup, poisson)
+    if setup.profiles is not None and objective.weights is not None:
+        setup = replace(setup, profiles=setup.profiles * objective.weights[:, None])
+    factors = _start(scaled, setup, poisson)
     if poisson.has_batches:
-        pilot = objective._replace(likelihood=poisson)
-        factors, poisson = _learn_effects(counts, factors, pilot, observed, unit)
+        pilot = objective._replace(likelihood=poisson, weights=None)
+        factors, poisson = _learn_effects(scaled, factors, pilot, observed, unit)
     objective = objective._replace(
         likelihood=replace(objective.likelihood, effects=poisson.effects)
     )
     if setup.learn_dispersions:
-        factors, objective = _learn_dispersions(counts, factors, objective, history.max_iter)
-    factors = setup.solve(counts, factors, objective, history)
-    profiles = factors.profiles[:, : objective.n_components].astype(float)
-    return Model(profiles, objective, _weigh(counts, factors, objective)).ordered()
+        factors, objective = _learn_dispersions(counts, scaled, factors, objective, max_iter)
+    return scaled, factors, objective
 
 
-def _weigh(counts: Counts, factors: Factors, objective: Objective) -> Evidence:
+def model_at(counts: Counts, factors: Factors, objective: Objective) -> Model:
+    """Weigh the counts at factors that were fitted to them times the weights."""
+    profiles = factors.profiles.astype(float)
+    if objective.weights is not None:
+        profiles /= objective.weights[:, None]
     by_row = counts.batch, factors.loadings
-    return counts.sum(weigh_block, *by_row, profiles=factors.profiles, objective=objective)
+    evidence = counts.sum(weigh_block, *by_row, profiles=padded(profiles), objective=objective)
+    return Model(profiles[:, : objective.n_components].copy(), objective, evidence)
 
 
 def _start(counts: Counts, setup: Setup, poisson: Likelihood) -> Factors:
@@ -102,7 +112,7 @@ def _custom_start(
     if loadings is None:
         seen = counts.feature_totals > 0
         row_solver = RowSolver(profiles, poisson, objective.loading_penalty, seen, np.zeros(k))
-        by_block = counts.map(row_solver.loadings, counts.batch, tol=ROUGH)
+        by_block = counts.map(row_solver.loadings, counts.batch, precision=ROUGH)
         loadings = np.concatenate(list(by_block))[:, :k]
     return Factors.of(np.maximum(loadings, FLOOR * counts.row_totals[:, None] / scales), profiles)
 
@@ -125,7 +135,7 @@ def _learn_effects(
 
 
 def _learn_dispersions(
-    counts: Counts, factors: Factors, objective: Objective, max_iter: int
+    counts: Counts, scaled: Counts, factors: Factors, objective: Objective, max_iter: int
 ) -> tuple[Factors, Objective]:
     """Alternate short fits with new dispersions.
 
@@ -134,8 +144,9 @@ def _learn_dispersions(
     """
     fitted = objective._replace(likelihood=Likelihood(objective.likelihood.effects))
     for index, n_passes in enumerate(_DISPERSION_PASSES):
-        factors = em.solve(counts, factors, fitted, History(min(n_passes, max_iter), tol=5e-4))
-        evidence = _weigh(counts, factors, objective)
+        brief = History(min(n_passes, max_iter), tol=5e-4)
+        factors = em.solve(scaled, factors, fitted.on_scaled_counts(), brief)
+        evidence = model_at(counts, factors, objective).evidence
         shared = np.full(counts.shape[1], evidence.typical_dispersion())
         dispersions = evidence.dispersions() if index else shared
         likelihood = replace(objective.likelihood, dispersions=dispersions)

@@ -1,5 +1,6 @@
 """Fits that see each row once or a few times: streams, files and clusters."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -23,6 +24,8 @@ _MOST_PASSES = 8
 _SETTLED = 3e-4
 _MOMENTUM = 0.8
 _FORGETTING = 3
+
+Fit = Callable[[Counts, Setup, History], Model]
 
 
 def absorb(
@@ -54,25 +57,37 @@ def with_batches(model: Model, places: np.ndarray, n_batches: int) -> Model:
     likelihood = replace(likelihood, effects=spread(likelihood.effects, 1.0))
     observed, loadings = spread(evidence.observed, 0.0), spread(evidence.batch_loadings, 0.0)
     objective = model.objective._replace(likelihood=likelihood)
-    return Model(
-        model.profiles, objective, evidence._replace(observed=observed, batch_loadings=loadings)
-    )
+    evidence = evidence._replace(observed=observed, batch_loadings=loadings)
+    return replace(model, objective=objective, evidence=evidence)
 
 
-def fit_lazy(blocks: RowBlocks, batch: np.ndarray, setup: Setup, history: History) -> Model:
-    """Fit a random sample of rows in memory, then refine on all rows, one pass per iteration."""
-    n_parameters = blocks.shape[1] * setup.objective.n_components
-    budget = np.clip(_ENTRIES_PER_PARAMETER * n_parameters, *SAMPLE_BOUNDS)
+def sample_rows(
+    blocks: RowBlocks, n_components: int, rng: np.random.Generator, largest: bool
+) -> np.ndarray:
+    """Check all values, and draw rows to fit in memory: enough, or the `largest` sample allowed."""
+    wanted = _ENTRIES_PER_PARAMETER * blocks.shape[1] * n_components
+    budget = SAMPLE_BOUNDS[1] if largest else np.clip(wanted, *SAMPLE_BOUNDS)
     lengths = np.concatenate(list(blocks.map(_row_lengths)))
-    order = setup.rng.spawn(1)[0].permutation(len(lengths))
+    order = rng.permutation(len(lengths))
     # A row's loadings take as much memory as some dozens of entries, even if it has none.
-    sizes = np.cumsum(lengths[order] + 2 * setup.objective.n_components)
-    rows = np.sort(order[: max(1, np.searchsorted(sizes, budget, side="right"))])
-    is_whole = len(rows) == len(lengths)
+    sizes = np.cumsum(lengths[order] + 2 * n_components)
+    return np.sort(order[: max(1, np.searchsorted(sizes, budget, side="right"))])
+
+
+def fit_lazy(
+    blocks: RowBlocks, batch: np.ndarray, setup: Setup, history: History, fit: Fit = fit_counts
+) -> Model:
+    """Fit a random sample of rows in memory, then refine on all rows, one pass per iteration.
+
+    Refining cannot add a rare component, so a `fit` that looks for those gets the largest sample.
+    """
+    k, rng = setup.objective.n_components, setup.rng.spawn(1)[0]
+    rows = sample_rows(blocks, k, rng, largest=fit is not fit_counts)
+    is_whole = len(rows) == blocks.shape[0]
     if setup.loadings is not None:
         setup = replace(setup, loadings=setup.loadings[rows])
     pilot = history if is_whole else History(history.max_iter, history.tol, history.verbose)
-    model = fit_counts(Counts(blocks.take(rows), blocks.threads.count, batch[rows]), setup, pilot)
+    model = fit(Counts(blocks.take(rows), blocks.threads.count, batch[rows]), setup, pilot)
     if is_whole:
         return model
     history.converged = pilot.converged
@@ -119,4 +134,4 @@ def _estimated(model: Model, evidence: Evidence, learn_dispersions: bool) -> Mod
     evidence, effects = evidence.with_new_effects(old.effects)
     dispersions = evidence.dispersions() if learn_dispersions else old.dispersions
     objective = model.objective._replace(likelihood=Likelihood(effects, dispersions))
-    return Model(evidence.profiles(), objective, evidence)
+    return Model(evidence.profiles(), objective, evidence, model.stability)

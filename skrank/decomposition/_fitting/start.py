@@ -5,7 +5,7 @@ from functools import reduce
 import numpy as np
 from sklearn.cluster import kmeans_plusplus
 
-from skrank.decomposition._kernels.entries import sum_by_batch
+from skrank.decomposition._kernels.entries import batch_totals, sum_by_batch
 from skrank.decomposition._kernels.lanes import padded, padded_zeros
 from skrank.decomposition._kernels.sparse import TINY, products
 from skrank.decomposition._objective.counts import Counts
@@ -28,7 +28,7 @@ def random_start(counts: Counts, k: int, rng: np.random.Generator) -> Factors:
     """Share each row's and each feature's total among the components at random."""
     loadings, profiles = (rng.uniform(0.1, 1, (size, k)) for size in counts.shape)
     loadings *= (counts.row_totals / loadings.sum(axis=1))[:, None]
-    return Factors.of(loadings, _unit_sums(profiles * counts.feature_totals[:, None]))
+    return Factors.of(loadings, unit_sums(profiles * counts.feature_totals[:, None]))
 
 
 def kmeans_start(
@@ -65,18 +65,16 @@ def _from_clusters(
     likelihood: Likelihood,
     rng: np.random.Generator,
 ) -> Factors:
-    members = padded_zeros(counts.shape[0], n_clusters)
-    members[np.arange(len(members)), labels] = 1
-    sums = _products(counts, members, padded_zeros(counts.shape[1], n_clusters))[1][:, :n_clusters]
-    members = members[:, :n_clusters] * counts.row_totals[:, None]
+    sums = counts.sum(batch_totals, labels, n_batches=n_clusters).T
+    members = (labels[:, None] == np.arange(n_clusters)) * counts.row_totals[:, None].astype("f")
     if likelihood.has_batches:
         exposure = likelihood.poisson_profile_costs(members, counts.batch)
         sums = sums * members.sum(axis=0) / np.maximum(exposure, TINY)
     groups = _merged(sums[np.argsort(-counts.feature_totals, kind="stable")[:_MERGING_FEATURES]], k)
     members, profiles = members @ groups, sums @ groups
     # The noise tells apart the components of empty clusters, which would stay equal for ever.
-    background = rng.uniform(0.5, 1.5, profiles.shape) * _unit_sums(counts.feature_totals)[:, None]
-    profiles = _unit_sums(_unit_sums(profiles) + 0.05 * background)
+    background = rng.uniform(0.5, 1.5, profiles.shape) * unit_sums(counts.feature_totals)[:, None]
+    profiles = unit_sums(unit_sums(profiles) + 0.05 * background)
     loadings = _OWN_SHARE * members + (1 - _OWN_SHARE) / k * counts.row_totals[:, None]
     return Factors.of(loadings, profiles)
 
@@ -106,37 +104,54 @@ def _merged(sums: np.ndarray, k: int) -> np.ndarray:
     return groups[:, is_alive]
 
 
-def _unit_sums(columns: np.ndarray) -> np.ndarray:
+def unit_sums(columns: np.ndarray) -> np.ndarray:
     return columns / np.maximum(columns.sum(axis=0), TINY)
 
 
 def _correspondence_coordinates(
     counts: Counts, k: int, n_batches: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Find the leading axes of the Pearson residuals, within batches, by subspace iteration."""
+    """Place rows on the leading axes of the Pearson residuals."""
+    totals = counts.feature_totals  # Features seen a few times would each claim an axis.
+    per_feature = 1 / (totals + 0.1 * totals.mean() + TINY)
+    basis, spreads = principal_axes(counts, per_feature, k, n_batches, _POWER_STEPS, rng)
+    return (basis * np.sqrt(spreads))[:, : k + min(k, _SPARE_AXES)].astype(np.float32)
+
+
+def principal_axes(
+    counts: Counts,
+    per_feature: np.ndarray,
+    n_axes: int,
+    n_batches: int,
+    n_steps: int,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Find `n_axes` or more leading axes of the rows' frequencies, by subspace iteration.
+
+    Rows weigh by their totals, and features by `per_feature`. Returns the rows' scores, which are
+    orthonormal and centred within batches, and how much each axis spreads.
+    """
     masses = (counts.row_totals / max(counts.row_totals.sum(), TINY))[:, None]
     batch_masses = np.maximum(sum_by_batch(masses, counts.batch, n_batches), TINY)
     per_row = 1 / np.maximum(counts.row_totals, TINY)[:, None]
-    totals = counts.feature_totals  # Features seen a few times would each claim an axis.
-    per_feature = (1 / (totals + 0.1 * totals.mean() + TINY)).astype(np.float32)[:, None]
 
-    def principal_axes(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def orthonormal(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         means = sum_by_batch(masses * scores, counts.batch, n_batches) / batch_masses
         scores = (scores - means[counts.batch]) * (masses > 0)
         variances, axes = np.linalg.eigh(scores.T @ (masses * scores))
         spreads = np.sqrt(np.maximum(variances[::-1], 1e-10 * variances[-1] + TINY))
         return scores @ (axes[:, ::-1] / spreads), spreads
 
-    by_feature = padded_zeros(counts.shape[1], k)
-    basis, spreads = principal_axes(rng.standard_normal((len(masses), by_feature.shape[1])))
-    for _ in range(_POWER_STEPS):
+    by_feature = padded_zeros(counts.shape[1], n_axes)
+    basis, spreads = orthonormal(rng.standard_normal((len(masses), by_feature.shape[1])))
+    for _ in range(n_steps):
         by_sample = padded(basis)
-        by_feature = padded(_products(counts, by_sample, by_feature)[1] * per_feature)
-        basis, spreads = principal_axes(_products(counts, by_sample, by_feature)[0] * per_row)
-    return (basis * np.sqrt(spreads))[:, : k + min(k, _SPARE_AXES)].astype(np.float32)
+        by_feature = padded(count_products(counts, by_sample, by_feature)[1] * per_feature[:, None])
+        basis, spreads = orthonormal(count_products(counts, by_sample, by_feature)[0] * per_row)
+    return basis, spreads
 
 
-def _products(
+def count_products(
     counts: Counts, by_sample: np.ndarray, by_feature: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return X @ by_feature and X.T @ by_sample."""

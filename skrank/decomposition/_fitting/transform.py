@@ -11,7 +11,6 @@ from skrank._core.matrix.lazy import is_lazy, map_rows
 from skrank._core.matrix.row_blocks import BLOCK_ENTRIES, RowBlocks, row_blocks
 from skrank._core.threads import serial_blas
 from skrank.decomposition._objective.counts import block_entries
-from skrank.decomposition._objective.model import PUBLISHED, Model
 from skrank.decomposition._objective.row_solver import RowSolver
 
 
@@ -22,15 +21,19 @@ def blocks_to_project(X: Any, n_jobs: int | None, verbose: bool = False) -> RowB
 
 
 def loadings_of(
-    X: Any, batch: np.ndarray | None, model: Model, n_jobs: int | None, verbose: bool
+    X: Any,
+    batch: np.ndarray | None,
+    row_solver: RowSolver,
+    scales: np.ndarray,
+    n_jobs: int | None,
+    verbose: bool,
 ) -> Any:
-    """Return the loadings of a validated matrix, on the scale of components that sum to one."""
+    """Return the loadings of a validated matrix, times the `scales` of the profiles."""
     dtype = np.float32 if X.dtype == np.float32 else np.float64
-    row_solver = model.row_solver(PUBLISHED, use_batches=batch is not None)
-    solve = partial(_block_loadings, row_solver=row_solver, scales=model.scales, dtype=dtype)
+    solve = partial(_block_loadings, row_solver=row_solver, scales=scales, dtype=dtype)
     if is_lazy(X):
         each = partial(_chunk_loadings, solve=solve, batch=batch)
-        return map_rows(X, each, np.empty((0, len(model.scales)), dtype))
+        return map_rows(X, each, np.empty((0, len(scales)), dtype))
     batch = np.zeros(X.shape[0], np.intp) if batch is None else batch
     with serial_blas():
         return np.concatenate(list(blocks_to_project(X, n_jobs, verbose).map(solve, batch)))

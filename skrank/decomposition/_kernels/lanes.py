@@ -190,10 +190,15 @@ def store_totals(_: Any, array: Any, index: Any, a: Any, b: Any, c: Any, d: Any)
     """Write the totals of four lanes, which takes half the work of four calls of `total`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pairs = [_add_pairs(builder, arguments[at], arguments[at + 1], 8, WIDTH) for at in (2, 4)]
-        sums = _add_pairs(builder, pairs[0], pairs[1], 4, WIDTH)
-        sums = _add_pairs(builder, sums, sums, 2, 8)
-        sums = _add_pairs(builder, sums, sums, 1, 4)
+        def add(first: Any, second: Any, left: list[int], shift: int) -> Any:
+            picks = left, [place + shift for place in left]
+            return builder.fadd(*(_shuffle(builder, first, second, each) for each in picks))
+
+        # Values stay within their group of four until the last step: crossing groups is slow.
+        eights = [_add_pairs(builder, lanes, lanes, 8, 8) for lanes in arguments[2:]]
+        pairs = [add(eights[at], eights[at + 1], [0, 8, 1, 9, 4, 12, 5, 13], 2) for at in (0, 2)]
+        sums = add(pairs[0], pairs[1], [0, 1, 8, 9, 4, 5, 12, 13], 2)
+        sums = _add_pairs(builder, sums, sums, 4, 4)
         builder.store(sums, _address(context, builder, signature, arguments, 4), align=4)
 
     return types.none(array, index, a, b, c, d), generate
@@ -225,6 +230,26 @@ def maximum(_: Any, first: Any, second: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
     return _LANES(first, second), _lower_with(build)
+
+
+@intrinsic
+def minimum(_: Any, first: Any, second: Any) -> Any:
+    """Take the smaller in each lane; NaN in `first` gives `second`."""
+
+    def build(builder: Any, a: Any, b: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+    return _LANES(first, second), _lower_with(build)
+
+
+@intrinsic
+def where_positive(_: Any, test: Any, first: Any, second: Any) -> Any:
+    """Take `first` in the lanes where `test` is above zero, and `second` in the others."""
+
+    def build(builder: Any, signs: Any, a: Any, b: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", signs, _FLOATS(0.0)), a, b)
+
+    return _LANES(test, first, second), _lower_with(build)
 
 
 @intrinsic

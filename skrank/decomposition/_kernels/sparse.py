@@ -1,7 +1,7 @@
 """Kernels over the stored entries of a block, on which every solver and likelihood is built.
 
 Factors are float32 and padded to whole lanes, with one row per sample (`loadings`) or per feature
-(`profiles`). An entry's rate is the dot product of its two rows. Kernels named ``row_*`` serve
+(`profiles`). An entry's rate is the dot product of its two rows. Kernels named ``_row_*`` serve
 one sample, whose stored features are `columns`.
 """
 
@@ -27,7 +27,9 @@ from skrank.decomposition._kernels.lanes import (
 )
 
 TINY = 1e-30
-CHUNK = 64  # Entries whose profiles are still in the first-level cache when needed again.
+_CHUNK = 64  # Entries whose profiles are still in the first-level cache when needed again.
+
+Reader = tuple[np.ndarray, ...]  # A block's three arrays, and room for a row's columns and values.
 
 
 class Damping(NamedTuple):
@@ -61,14 +63,15 @@ def sweep(
     logarithm is of x (1 + u) / rate, and the products use (x / rate + pull effect u) / (1 + u).
     """
     losses, buffers = np.empty(block.n_rows), row_buffers(block, 4)
-    _sweep(*block[:3], loadings, profiles, loading_gains, profile_gains, damping, losses, *buffers)
+    factors = loadings, profiles, loading_gains, profile_gains
+    _sweep((*block[:3], *buffers[:2]), *factors, damping, losses, *buffers[2:])
     return losses
 
 
 def entry_rates(block: Block, loadings: np.ndarray, profiles: np.ndarray) -> np.ndarray:
     """Return the rate of each stored entry."""
     rates = np.empty(len(block.data) + WIDTH, np.float32)
-    _entry_rates(*block[:3], loadings, profiles, rates, *row_buffers(block, 1))
+    _entry_rates((*block[:3], *row_buffers(block, 1)), loadings, profiles, rates)
     return rates[: len(block.data)]
 
 
@@ -77,16 +80,19 @@ def products(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return block @ by_feature and block.T @ by_sample, which together cost little more."""
     results = padded_zeros(*by_sample.shape), padded_zeros(*by_feature.shape)
-    _products(*block[:3], by_sample, by_feature, *results, *row_buffers(block, 1))
+    _products((*block[:3], *row_buffers(block, 1)), by_sample, by_feature, *results)
     return results
 
 
 @lean_kernel
-def read_row(data: np.ndarray, indices: np.ndarray, columns: np.ndarray, values: np.ndarray) -> int:
+def _read_row(reader: Reader, row: int) -> int:
     """Copy a row's entries, add zeros up to a multiple of four, and return that length.
 
     The values are followed by a whole set of zero lanes, and the columns by valid ones.
     """
+    indptr, columns, values = reader[2:]
+    first, last = indptr[row], indptr[row + 1]
+    data, indices = reader[0][first:last], reader[1][first:last]
     for entry in range(len(data)):
         values[entry] = data[entry]
     for entry in range(len(indices)):
@@ -96,7 +102,7 @@ def read_row(data: np.ndarray, indices: np.ndarray, columns: np.ndarray, values:
 
 
 @lean_kernel(forceinline=True)
-def row_rates(
+def _row_rates(
     columns: np.ndarray,
     start: int,
     stop: int,
@@ -123,7 +129,7 @@ def row_rates(
 
 
 @lean_kernel(forceinline=True)
-def row_products(
+def _row_products(
     columns: np.ndarray,
     start: int,
     stop: int,
@@ -167,24 +173,21 @@ def row_products(
 
 @lean_kernel
 def _sweep(
-    data: np.ndarray,
-    indices: np.ndarray,
-    indptr: np.ndarray,
+    reader: Reader,
     loadings: np.ndarray,
     profiles: np.ndarray,
     loading_gains: np.ndarray,
     profile_gains: np.ndarray | None,
     damping: Damping | None,
     losses: np.ndarray,
-    columns: np.ndarray,
-    values: np.ndarray,
     ratios: np.ndarray,
     effects: np.ndarray,
     dispersions: np.ndarray,
 ) -> None:
-    for row in range(len(indptr) - 1):
+    data, indices, indptr, columns, values = reader
+    for row in range(len(losses)):
         first, last = indptr[row], indptr[row + 1]
-        size = read_row(data[first:last], indices[first:last], columns, values)
+        size = _read_row(reader, row)
         loading, gain = loadings[row], loading_gains[row]
         for lane in range(0, len(gain), WIDTH):
             store(gain, lane, 0.0)
@@ -197,9 +200,9 @@ def _sweep(
                 dispersions[entry] = feature_dispersions[columns[entry]]
             store(effects, last - first, 0.0)
         loss = splat(0.0)
-        for start in range(0, size, CHUNK):
-            stop = min(start + CHUNK, size)
-            row_rates(columns, start, stop, profiles, loading, ratios)
+        for start in range(0, size, _CHUNK):
+            stop = min(start + _CHUNK, size)
+            _row_rates(columns, start, stop, profiles, loading, ratios)
             for entry in range(start, stop, WIDTH):
                 ahead = min(last + entry, len(data) - 1)  # The next row arrives during this one.
                 prefetch(data, ahead)
@@ -213,42 +216,31 @@ def _sweep(
                     ratio = (ratio + damping.pull * effect * excess) / (1.0 + excess)
                 loss += value * log_sum(TINY, inside)
                 store(ratios, entry, ratio)
-            row_products(columns, start, stop, ratios, profiles, loading, gain, profile_gains)
+            _row_products(columns, start, stop, ratios, profiles, loading, gain, profile_gains)
         losses[row] = total(loss)
 
 
 @lean_kernel
 def _entry_rates(
-    data: np.ndarray,
-    indices: np.ndarray,
-    indptr: np.ndarray,
-    loadings: np.ndarray,
-    profiles: np.ndarray,
-    rates: np.ndarray,
-    columns: np.ndarray,
-    values: np.ndarray,
+    reader: Reader, loadings: np.ndarray, profiles: np.ndarray, rates: np.ndarray
 ) -> None:
-    for row in range(len(indptr) - 1):
-        first, last = indptr[row], indptr[row + 1]
-        size = read_row(data[first:last], indices[first:last], columns, values)
-        row_rates(columns, 0, size, profiles, loadings[row], rates[first:])
+    indptr, columns = reader[2:4]
+    for row in range(len(loadings)):
+        size = _read_row(reader, row)
+        _row_rates(columns, 0, size, profiles, loadings[row], rates[indptr[row] :])
 
 
 @lean_kernel
 def _products(
-    data: np.ndarray,
-    indices: np.ndarray,
-    indptr: np.ndarray,
+    reader: Reader,
     by_sample: np.ndarray,
     by_feature: np.ndarray,
     sample_sums: np.ndarray,
     feature_sums: np.ndarray,
-    columns: np.ndarray,
-    values: np.ndarray,
 ) -> None:
-    for row in range(len(indptr) - 1):
-        first, last = indptr[row], indptr[row + 1]
-        size = read_row(data[first:last], indices[first:last], columns, values)
-        row_products(
+    columns, values = reader[3:]
+    for row in range(len(by_sample)):
+        size = _read_row(reader, row)
+        _row_products(
             columns, 0, size, values, by_feature, by_sample[row], sample_sums[row], feature_sums
         )

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from skrank._core.matrix.block import Block
-from skrank.decomposition._kernels.entries import entry_rows, margins, sum_by_batch
-from skrank.decomposition._kernels.lanes import padded_zeros
+from skrank.decomposition._kernels.entries import batch_totals, scaled, sum_by_batch
+from skrank.decomposition._kernels.lanes import padded, padded_zeros
 from skrank.decomposition._kernels.sparse import TINY, entry_rates
 from skrank.decomposition._objective.likelihood import Objective
 
@@ -68,15 +68,6 @@ def batch_effects(observed: np.ndarray, expected: np.ndarray, unit: float) -> np
     return (observed + _PRIOR_COUNT * unit) / (expected + _PRIOR_COUNT * unit)
 
 
-def batch_totals(block: Block, batch: np.ndarray, n_batches: int) -> np.ndarray:
-    """Return each batch's total of each feature."""
-    if n_batches == 1:
-        return margins(block)[1][None]
-    cells = batch[entry_rows(block)] * block.n_columns + block.indices
-    sums = np.bincount(cells, block.data, n_batches * block.n_columns)
-    return sums.reshape(n_batches, -1).astype(float)
-
-
 def weigh_block(
     block: Block,
     batch: np.ndarray,
@@ -88,26 +79,32 @@ def weigh_block(
     likelihood, k = objective.likelihood, objective.n_components
     n_batches = len(likelihood.effects)
     gains, costs = padded_zeros(2, *loadings.shape)
-    slopes = likelihood.slopes(block, batch, loadings, gains, costs, profiles)
+    # A feature's weight cancels from the estimates of its own parameters, so only the loss has it.
+    weights = np.ones(block.n_columns) if objective.weights is None else objective.weights
+    weighted, on_scaled = scaled(block, objective.weights), likelihood.scaled(objective.weights)
+    heavy = padded(profiles * weights[:, None])
+    slopes = on_scaled.slopes(weighted, batch, loadings, gains, costs, heavy)
     live, penalty = profiles[:, :k].astype(float), objective.profile_penalty.times(block.n_rows)
     excess, information = np.zeros((2, block.n_columns))
     if likelihood.dispersions is not None:
         # (x - mean)² - x has expectation dispersion mean²; the zeros' share is `information`.
         values = block.data.astype(float)
         means = entry_rates(block, loadings, profiles) * likelihood.entry_effects(block, batch)
-        weights = np.square(1 + likelihood.dispersions[block.indices] * means)
-        information += slopes.information
-        terms = values * (values - 1 - 2.0 * means) / weights
+        spreads = np.square(1 + likelihood.dispersions[block.indices] * means)
+        information += slopes.information / weights**2
+        terms = values * (values - 1 - 2.0 * means) / spreads
         excess = information + np.bincount(block.indices, terms, block.n_columns)
         # Loadings absorb some variance; unless it is put back, a dispersion can fall to zero.
-        leverages = _leverages(live, loadings[:, :k].mean(axis=0), likelihood.dispersions)
+        leverages = _leverages(
+            live * weights[:, None], loadings[:, :k].mean(axis=0), likelihood.dispersions / weights
+        )
         excess += leverages * (slopes.profile_costs[:, :k] * live).sum(axis=1)
-    penalties = objective.loading_penalty(loadings) + penalty(live)
+    penalties = objective.loading_penalty(loadings) + penalty(heavy)
     return Evidence(
-        loss=slopes.loss + likelihood.offset(block, batch) + penalties,
+        loss=slopes.loss + on_scaled.offset(weighted, batch) + penalties,
         n_stored=len(block.data),
         counts=live * slopes.profile_gains[:, :k],
-        exposure=slopes.profile_costs[:, :k] + penalty.l1 + penalty.l2 * live,
+        exposure=slopes.profile_costs[:, :k] + penalty.l1 + penalty.l2 * heavy[:, :k],
         observed=batch_totals(block, batch, n_batches),
         batch_loadings=sum_by_batch(loadings[:, :k], batch, n_batches),
         excess=excess,

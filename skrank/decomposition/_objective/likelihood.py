@@ -9,12 +9,17 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import betaln, gammaln
 
 from skrank._core.matrix.block import Block
+from skrank._core.runs import equal_runs
 from skrank.decomposition._kernels.dense import dense_term
-from skrank.decomposition._kernels.entries import entry_rows, sum_by_batch
+from skrank.decomposition._kernels.entries import entry_rows, exact_rates, sum_by_batch
 from skrank.decomposition._kernels.lanes import padded, padded_zeros
 from skrank.decomposition._kernels.sparse import Damping, sweep
+
+SMALL_SHARE = 0.01
+_MEANS_AT_ONCE = 2**16
 
 
 class Penalty(NamedTuple):
@@ -50,6 +55,12 @@ class Likelihood:
     @property
     def has_batches(self) -> bool:
         return len(self.effects) > 1
+
+    def scaled(self, weights: np.ndarray | None) -> "Likelihood":
+        """Return the likelihood whose loss, at counts and means times `weights`, is weighted."""
+        if weights is None or self.dispersions is None:
+            return self
+        return Likelihood(self.effects, self.dispersions / weights)
 
     def damping(self, batch: np.ndarray, pull: float = 0.0) -> Damping | None:
         """Return what `sweep` needs to follow this likelihood."""
@@ -100,6 +111,27 @@ class Likelihood:
             terms = terms + values * np.log(self.entry_effects(block, batch))
         return -float(terms.sum())
 
+    def log_likelihood(
+        self, block: Block, batch: np.ndarray, loadings: np.ndarray, profiles: np.ndarray
+    ) -> float:
+        """Score the features whose profiles are not zero, to which `block` must be cut down.
+
+        This is in float64: its terms are as large as the counts, and nearly cancel.
+        """
+        values, loadings = block.data.astype(float), loadings.astype(float)
+        means = exact_rates(block, loadings, profiles) * self.entry_effects(block, batch)
+        if self.dispersions is None:
+            stored = values * np.log(means) - gammaln(values + 1)
+            return stored.sum() - (self.poisson_profile_costs(loadings, batch) * profiles).sum()
+        shapes = 1 / self.dispersions[block.indices]
+        total = -(betaln(values, shapes) + np.log(values) + values * np.log1p(shapes / means)).sum()
+        used = profiles.any(axis=1)
+        excess, components = (self.effects * self.dispersions)[:, used], profiles[used].T
+        for rows in equal_runs(len(batch), _MEANS_AT_ONCE // max(used.sum(), 1)):
+            logs = np.log1p(loadings[rows] @ components * excess[batch[rows]])
+            total -= logs.sum(axis=0) @ (1 / self.dispersions[used])
+        return total
+
     def entry_effects(self, block: Block, batch: np.ndarray) -> np.ndarray | float:
         """Return the batch effect on each stored entry."""
         return self.effects[batch[entry_rows(block)], block.indices] if self.has_batches else 1.0
@@ -112,6 +144,12 @@ class Objective(NamedTuple):
     likelihood: Likelihood
     loading_penalty: Penalty = Penalty()
     profile_penalty: Penalty = Penalty()
+    weights: np.ndarray | None = None  # Of each feature's part of the loss.
+    sparsity: float = 0.0  # Times log(1 + share / SMALL_SHARE), for each loading. Only for "em".
+
+    def on_scaled_counts(self) -> "Objective":
+        """Return the same loss without weights, for counts and profiles multiplied by them."""
+        return self._replace(likelihood=self.likelihood.scaled(self.weights), weights=None)
 
 
 class Factors(NamedTuple):

@@ -5,12 +5,10 @@ import numpy as np
 from skrank.decomposition._kernels.lanes import padded_zeros
 from skrank.decomposition._kernels.sparse import TINY, sweep
 from skrank.decomposition._objective.counts import Counts
-from skrank.decomposition._objective.likelihood import Factors, Objective
-from skrank.decomposition._solvers.extrapolation import MovingFactor
+from skrank.decomposition._objective.likelihood import SMALL_SHARE, Factors, Objective
+from skrank.decomposition._solvers.extrapolation import MovingFactor, Strides
 from skrank.decomposition._solvers.history import History
 
-_MOST_MOMENTUM = 0.95
-_REVIVAL = 0.1  # Share of an even split to which a growing loading is lifted.
 _WINDOW = 10
 _LONGEST_CYCLE = 15
 
@@ -22,24 +20,34 @@ def solve(counts: Counts, start: Factors, objective: Objective, history: History
 
 
 def _momentum(n_steps: int) -> float:
-    return min(_MOST_MOMENTUM, (n_steps + 2) / (n_steps + 4)) if n_steps else 0.0
+    return (n_steps + 6) / (n_steps + 7) if n_steps else 0.0
 
 
 class _Poisson:
+    strides = Strides(1.5, 1.3), Strides(1.0, 1.3)  # Of loadings, and of profiles.
+
     def __init__(self, counts: Counts, start: Factors, objective: Objective) -> None:
         self.counts, self.likelihood = counts, objective.likelihood
-        k = objective.n_components
+        self.sparsity = float(objective.sparsity)
+        k = self.n_live = objective.n_components
         self.loadings = MovingFactor(
-            start.loadings, counts.row_totals, k, objective.loading_penalty, _REVIVAL
+            start.loadings,
+            counts.row_totals,
+            k,
+            objective.loading_penalty,
+            self.strides[0],
+            self.sparsity,
         )
         penalty = objective.profile_penalty.times(counts.shape[0])
-        self.profiles = MovingFactor(start.profiles, counts.feature_totals, k, penalty, 0.0)
+        self.profiles = MovingFactor(
+            start.profiles, counts.feature_totals, k, penalty, self.strides[1]
+        )
         self.loading_gains = self.loadings.empty_gains()
         self.profile_gains = self.profiles.empty_gains(len(counts))
         self.offset = counts.sum(self.likelihood.offset, counts.batch)
 
     def run(self, history: History) -> Factors:
-        """Each sweep also gives the loss; if that rose, go back to the last plain update."""
+        """Each sweep also gives the loss; if that rose, take back the momentum."""
         best, n_steps = np.inf, 0
         for _ in history.iterations(_WINDOW):
             loss = self.sweep() + self.fixed_loss()
@@ -49,24 +57,29 @@ class _Poisson:
             else:
                 loss += costs[0] @ self.loadings.sums
             if loss > best and n_steps > 1:
-                self.profile_gains[:] = n_steps = 0
+                self.loading_gains[:] = self.profile_gains[:] = n_steps = 0
                 for factor in (self.loadings, self.profiles):
-                    factor.reset(factor.plain)
+                    factor.reset(factor.reached)
             else:
                 best, momentum, threads = loss, _momentum(n_steps), self.counts.threads
                 self.loadings.update(self.loading_gains, costs, momentum, threads)
                 self.profiles.update(self.profile_gains, self.profile_costs(), momentum, threads)
                 n_steps += 1
             history.record(best)
-        return Factors.of(self.loadings.plain, self.profiles.plain)
+        return Factors.of(self.loadings.reached, self.profiles.reached)
 
     def sweep(self) -> float:
         """Fill in the gains at the present point, and return the stored entries' loss."""
         counts, loadings, profiles = self.counts, self.loadings.point, self.profiles.point
+        panels = counts.panels if self.likelihood.dispersions is None else []
 
         def task(index: int) -> float:
             rows = counts.runs[index]
             gains = self.loading_gains[0, rows], self.profile_gains[index]
+            if panels:
+                panel, rest = panels[index]
+                loss = sweep(rest, profiles, loadings[rows], *gains[::-1]).sum()
+                return loss + panel.sweep(loadings[rows], profiles, *gains, self.n_live)
             damping = self.likelihood.damping(counts.batch[rows], pull=1.0)
             return sweep(counts.block(index), loadings[rows], profiles, *gains, damping).sum()
 
@@ -75,7 +88,12 @@ class _Poisson:
     def fixed_loss(self) -> float:
         """Return the loss that needs no sweep: the offset and the penalties."""
         factors = self.loadings, self.profiles
-        return self.offset + sum(factor.penalty(factor.point) for factor in factors)
+        loss = self.offset + sum(factor.penalty(factor.point) for factor in factors)
+        if self.sparsity:
+            explained = self.loadings.point * self.loading_costs().astype(np.float32)
+            small = SMALL_SHARE * np.einsum("ij->i", explained)[:, None] + TINY
+            loss += self.sparsity * np.log(1 + explained / small).sum(dtype=float)
+        return loss
 
     def loading_costs(self) -> np.ndarray:
         if not self.likelihood.has_batches:
@@ -83,7 +101,10 @@ class _Poisson:
         return self.likelihood.poisson_loading_costs(self.profiles.point)[self.counts.batch]
 
     def profile_costs(self, *, plain: bool = True) -> np.ndarray:
-        """Return Poisson costs at the loadings' last plain update, or at their point."""
+        """Return Poisson costs at the loadings' last plain update, or at their point.
+
+        Costs that followed the strides would undo them, and the two factors would swing.
+        """
         if not self.likelihood.has_batches:
             return (self.loadings.plain_sums if plain else self.loadings.sums)[None]
         loadings = self.loadings.plain if plain else self.loadings.point

@@ -38,7 +38,8 @@ class History:
 
     def after(self, earlier: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Return the `earlier` record, continued by this one."""
-        seconds = np.append(earlier["seconds"], earlier["seconds"][-1] + np.array(self.seconds))
+        elapsed = earlier["seconds"].max(initial=0)
+        seconds = np.append(earlier["seconds"], elapsed + np.array(self.seconds))
         return {"loss": np.append(earlier["loss"], self.losses), "seconds": seconds}
 
     def as_dict(self) -> dict[str, np.ndarray]:
