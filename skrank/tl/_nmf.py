@@ -1,13 +1,15 @@
-"""SampledNMF for an AnnData."""
+"""SampledNMF and ConsensusNMF for an AnnData."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from skrank._core.checks import check_count
 from skrank._core.matrix.by_rows import by_rows
 from skrank._core.matrix.lazy import is_lazy, map_rows, no_rows
 from skrank._core.matrix.validation import check_matrix
-from skrank.decomposition import SampledNMF
+from skrank.decomposition import ConsensusNMF, SampledNMF
 from skrank.tl._adata import (
     batch_labels,
     check_shared_genes,
@@ -15,17 +17,16 @@ from skrank.tl._adata import (
     choose_matrix,
     gene_mask,
     raw_places,
-    saved_keys,
 )
+from skrank.tl._nmf_fields import model_record, store_factors, top_genes
 from skrank.tl._scale import check_unlogged
-
-_TOP_GENES = 50
 
 
 def nmf(
     adata: Any,
     n_components: int = 10,
     *,
+    n_restarts: int = 1,
     batch_key: Any = None,
     scale: str = "auto",
     layer: str | None = None,
@@ -36,7 +37,7 @@ def nmf(
     copy: bool = False,
     **options: Any,
 ) -> Any:
-    """Factorize raw counts with :class:`~skrank.SampledNMF`, and store the result in `adata`.
+    """Factorize raw counts into gene programs, and store the result in `adata`.
 
     With the default `key_added`, this sets:
 
@@ -45,13 +46,17 @@ def nmf(
       depth, so give them to ``scanpy.pp.neighbors`` as `use_rep`;
     - ``obs["nmf_0"]``, ...: each share, to colour plots;
     - ``varm["nmf"]``: the components, genes × components, zero for genes left out;
-    - ``uns["nmf"]``: "params", "scale", "history", and each component's most specific "top_genes".
+    - ``uns["nmf"]``: "params", "scale", "history", each component's most specific "top_genes",
+      its "stability" if there were restarts, and the "model" that :func:`project_nmf` reads.
 
     Parameters
     ----------
     adata : AnnData
         In memory, backed, or holding a Dask array.
     n_components : int, default=10
+    n_restarts : int, default=1
+        One fit is a :class:`~skrank.SampledNMF`. More, such as 20, make a
+        :class:`~skrank.ConsensusNMF`, whose programs are the ones to publish.
     batch_key : str or list of str, optional
         Columns of ``obs`` whose effect on each gene is kept out of the components.
     scale : {"auto", "counts", "linear"}, default="auto"
@@ -66,7 +71,7 @@ def nmf(
     copy : bool, default=False
         Return a changed copy, and leave `adata` as it is.
     **options
-        Further parameters of :class:`~skrank.SampledNMF`.
+        Further parameters of the estimator, such as `distribution` or `feature_weights`.
 
     Returns
     -------
@@ -81,13 +86,15 @@ def nmf(
     ((200, 4), (100, 4))
     """
     check_storable(adata, copy)
+    check_count(n_restarts, "n_restarts")
     X, var = choose_matrix(adata, layer, use_raw)
     mask = gene_mask(var, mask_var)
     batch = batch_labels(adata, batch_key)
     places = raw_places(adata, var.index)
     check_shared_genes(adata, var.index[mask])
     X, n_jobs = check_matrix(X), options.get("n_jobs")
-    model = SampledNMF(n_components, random_state=random_state, **options)
+    estimator = SampledNMF if n_restarts == 1 else partial(ConsensusNMF, n_restarts=n_restarts)
+    model = estimator(n_components, random_state=random_state, **options)
     model.set_output(transform="default")
     record = check_unlogged(adata, X, layer is None and not use_raw, scale, n_jobs)
     with by_rows(X, n_jobs) as rows:
@@ -95,35 +102,19 @@ def nmf(
 
     components = np.zeros((len(var) + 1, n_components))  # The last row serves place -1.
     components[:-1][mask] = model.components_.T
-    totals = loadings.sum(axis=1, keepdims=True)
-    shares = loadings / np.where(totals > 0, totals, 1)
-    top = model.top_features(_TOP_GENES, by="specificity").to_numpy()
-    names = _column_names(key_added, n_components)
-    given = {"layer": layer, "use_raw": use_raw, **model.get_params()}
-    params = {name: value for name, value in given.items() if np.isscalar(value)}
-
-    adata = adata.copy() if copy else adata
-    earlier = adata.uns.get(key_added, {}).get("params", {}).get("n_components", 0)
-    adata.obsm[f"X_{key_added}"] = loadings
-    adata.obsm[f"X_{key_added}_shares"] = shares
-    for stale in _column_names(key_added, earlier)[n_components:]:
-        if stale in adata.obs:
-            del adata.obs[stale]
-    for name, share in zip(names, shares.T, strict=True):
-        adata.obs[name] = share.copy()
-    adata.varm[key_added] = components[places]
     genes = np.asarray(var.index, dtype=object)[mask]
-    adata.uns[key_added] = {
-        "params": params if batch_key is None else params | {"batch_key": saved_keys(batch_key)},
+    notes = {
         "scale": record,
         "history": model.history_,
-        "top_genes": dict(zip(names, genes[top.T], strict=True)),
+        "top_genes": top_genes(model, genes, key_added),
+        "model": model_record(model, genes),
     }
+    if isinstance(model, ConsensusNMF):
+        notes["stability"] = model.stability_
+    given = {"layer": layer, "use_raw": use_raw, "n_restarts": n_restarts, **model.get_params()}
+    adata = adata.copy() if copy else adata
+    store_factors(adata, key_added, loadings, components[places], given, batch_key, notes)
     return adata if copy else None
-
-
-def _column_names(key: str, n_components: int) -> list[str]:
-    return [f"{key}_{index}" for index in range(n_components)]
 
 
 def _columns(X: Any, mask: np.ndarray) -> Any:

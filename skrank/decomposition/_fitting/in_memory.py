@@ -84,7 +84,7 @@ def model_at(counts: Counts, factors: Factors, objective: Objective) -> Model:
 def _start(counts: Counts, setup: Setup, poisson: Likelihood) -> Factors:
     objective, k = setup.objective, setup.objective.n_components
     if setup.profiles is not None:
-        return _custom_start(counts, setup.profiles, setup.loadings, poisson, objective)
+        return custom_start(counts, setup.profiles, setup.loadings, poisson, objective)
     if setup.init == "random":
         loadings, profiles = random_start(counts, k, setup.rng)
     else:
@@ -97,11 +97,11 @@ def _start(counts: Counts, setup: Setup, poisson: Likelihood) -> Factors:
     return Factors(loadings, profiles)
 
 
-def _custom_start(
+def custom_start(
     counts: Counts,
     profiles: np.ndarray,
     loadings: np.ndarray | None,
-    poisson: Likelihood,
+    likelihood: Likelihood,
     objective: Objective,
 ) -> Factors:
     """Lift zeros, which multiplicative updates could not leave, and find missing loadings."""
@@ -111,7 +111,7 @@ def _custom_start(
     profiles = np.maximum(profiles, FLOOR * frequencies[:, None] * scales)
     if loadings is None:
         seen = counts.feature_totals > 0
-        row_solver = RowSolver(profiles, poisson, objective.loading_penalty, seen, np.zeros(k))
+        row_solver = RowSolver(profiles, likelihood, objective.loading_penalty, seen, np.zeros(k))
         by_block = counts.map(row_solver.loadings, counts.batch, precision=ROUGH)
         loadings = np.concatenate(list(by_block))[:, :k]
     return Factors.of(np.maximum(loadings, FLOOR * counts.row_totals[:, None] / scales), profiles)

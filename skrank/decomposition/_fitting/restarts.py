@@ -5,20 +5,18 @@ from dataclasses import replace
 import numpy as np
 
 from skrank._core.progress import progress
-from skrank.decomposition._fitting.in_memory import Setup, model_at, prepare
+from skrank.decomposition._fitting.in_memory import Setup, custom_start, model_at, prepare
 from skrank.decomposition._fitting.least_squares import Sketch
-from skrank.decomposition._fitting.matching import consensus
+from skrank.decomposition._fitting.matching import Pool
 from skrank.decomposition._fitting.start import unit_sums
-from skrank.decomposition._kernels.lanes import padded
 from skrank.decomposition._objective.counts import Counts
-from skrank.decomposition._objective.likelihood import Factors
 from skrank.decomposition._objective.model import Model
-from skrank.decomposition._objective.row_solver import ROUGH, RowSolver
 from skrank.decomposition._objective.weights import feature_spreads
 from skrank.decomposition._solvers import em
 from skrank.decomposition._solvers.history import History
 
 _PILOT_PASSES = 20
+_SETTLING_PASSES = 15
 _KEPT_SHARE = 0.75  # Of the restarts, by their loss.
 
 
@@ -52,10 +50,9 @@ def fit_consensus(
     history.losses, history.seconds = histories[0].losses, histories[0].seconds
     history.converged = all(own.converged for own in histories[:n_kept])
 
-    frequencies = unit_sums(scaled.feature_totals)
-    profiles, stability = consensus(np.array(components), n_kept, frequencies, spreads)
-    seen = counts.feature_totals > 0
-    row_solver = RowSolver(profiles, shared.likelihood, shared.loading_penalty, seen, np.zeros(k))
-    loadings = np.concatenate(list(scaled.map(row_solver.loadings, counts.batch, precision=ROUGH)))
-    model = model_at(counts, Factors(padded(loadings), padded(profiles)), objective)
-    return replace(model, stability=stability).ordered()
+    pool = Pool(np.array(components), unit_sums(scaled.feature_totals), spreads)
+    # Medians come from different fits. A few passes, too few to leave them, make them fit together.
+    start = custom_start(scaled, pool.medians(n_kept).T, None, shared.likelihood, shared)
+    factors = em.solve(scaled, start, shared, History(_SETTLING_PASSES, tol=0))
+    stability = pool.stability(unit_sums(factors.profiles[:, :k]).T)
+    return replace(model_at(counts, factors, objective), stability=stability).ordered()

@@ -9,7 +9,7 @@ from skrank.decomposition._kernels.sparse import TINY
 from skrank.decomposition._objective.counts import Counts
 
 SCHEMES = ("balanced", "std")
-_LEAST_VARIANCE = 0.02  # Times that of a Poisson feature of the average mean.
+_LEAST_VARIANCE = 0.002  # Times that of a Poisson feature of the average mean.
 
 
 def feature_spreads(counts: Counts) -> np.ndarray:
