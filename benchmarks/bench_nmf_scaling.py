@@ -14,7 +14,7 @@ from skrank.datasets import make_counts
 NB = {"distribution": "negative_binomial"}
 
 
-def whole_fit(X, k=10, repeats=3, **options):
+def whole_fit(X, k=10, repeats=2, **options):
     nmf = SampledNMF(k, random_state=0, **{"n_jobs": 1, **options})
     return measure(partial(nmf.fit_transform, X), repeats, budget=8)
 
@@ -22,6 +22,7 @@ def whole_fit(X, k=10, repeats=3, **options):
 def threads(n_cells):
     for name in ("pbmc_facs", "zeisel_4000"):
         X = real_matrix(name)[:n_cells]
+        SampledNMF(3).fit_transform(X[:200])
         for k in (10, 30):
             one, two = (whole_fit(X, k, n_jobs=n_jobs).seconds for n_jobs in (1, 2))
             yield {"data": name, "k": k, "one thread s": one, "two s": two, "ratio": one / two}
@@ -43,8 +44,8 @@ def growth(cell_counts):
 
 
 def passes(X):
-    cases = [("em, Poisson", {}, 150), ("em, negative binomial", NB, 150)]
-    cases += [(solver, {"solver": solver}, 3) for solver in POSTER_SOLVERS]
+    cases = [("em, Poisson", {}, 60), ("em, negative binomial", NB, 60)]
+    cases += [(solver, {"solver": solver}, 2) for solver in POSTER_SOLVERS]
     seconds = {name: seconds_per_pass(X, 10, n, **options) for name, options, n in cases}
     for name, time in seconds.items():
         yield {"solver": name, "ms": 1e3 * time, "ratio": time / seconds["em, Poisson"]}
@@ -63,16 +64,17 @@ def containers(X):
         yield {"input": name, "s": timing.seconds, "extra MB": timing.extra_mb}
 
 
-def run(n_cells=None, cell_counts=(1_000, 3_000, 10_000, 30_000, 101_000)):
+def run(n_cells=None, cell_counts=(1_000, 3_000, 10_000, 30_000, 70_000)):
     yield Table(
         "SampledNMF on two threads",
-        "A whole default `fit_transform`, best of up to three.",
+        "A whole default `fit_transform`, best of two.",
         pd.DataFrame(threads(n_cells)),
     )
     yield Table(
         "SampledNMF as the data grows",
         "`make_counts` with 20,000 genes and 1,000 non-zeros per cell, k = 10, one thread, mean "
-        "of ten passes. Extra memory is the peak of the whole fit; the factors are as float64.",
+        "of ten passes. Extra memory is the peak of the whole fit; the factors are as float64. "
+        "The last matrix is too large to be copied into panels.",
         pd.DataFrame(growth(cell_counts)),
     )
     yield Table(
@@ -84,6 +86,6 @@ def run(n_cells=None, cell_counts=(1_000, 3_000, 10_000, 30_000, 101_000)):
     )
     yield Table(
         "SampledNMF on each kind of input",
-        "A whole default `fit_transform` of ifnb_2800 at k = 10, one thread, best of three.",
+        "A whole default `fit_transform` of ifnb_2800 at k = 10, one thread, best of two.",
         pd.DataFrame(containers(real_matrix("ifnb_2800")[:n_cells])),
     )

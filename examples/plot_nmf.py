@@ -26,7 +26,7 @@ counts = pd.DataFrame(values, index=adata.obs_names, columns=adata.raw.var_names
 # ``score`` needs no labels. It also shows that these counts vary more than Poisson's would.
 grid = {"n_components": [2, 4, 6, 9, 14, 20], "distribution": ["poisson", "negative_binomial"]}
 folds = KFold(2, shuffle=True, random_state=0)
-search = GridSearchCV(SampledNMF(tol=2e-4, random_state=0), grid, cv=folds).fit(counts)
+search = GridSearchCV(SampledNMF(random_state=0), grid, cv=folds).fit(counts)
 
 scores = pd.DataFrame(search.cv_results_["params"]).assign(
     score=search.cv_results_["mean_test_score"]

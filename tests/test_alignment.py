@@ -27,7 +27,7 @@ ARGUMENTS = {
 }
 ESTIMATORS = {name: each for name, (each, *_) in IN_USE.items()}
 ESTIMATORS["ReweighingSampler"] = sk.ReweighingSampler(0)
-IGNORE_Y = ("FairProjector", "LogNormalizer", "SampledNMF")
+IGNORE_Y = ("ConsensusNMF", "FairProjector", "LogNormalizer", "SampledNMF")
 METHODS = "fit partial_fit fit_transform fit_predict fit_resample transform inverse_transform score"
 CALLS = [
     (name, method, argument)

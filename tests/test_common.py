@@ -35,6 +35,7 @@ CHECKED = [
     sk.BuDROClassifier(0, n_estimators=10, max_depth=6, learning_rate=0.3, calibration="train"),
     sk.BuDRORegressor(n_estimators=10),
     sk.BuDRORegressor(0, n_estimators=10, max_depth=4, learning_rate=0.3, calibration="train"),
+    sk.ConsensusNMF(n_restarts=2),
     sk.ConsensusSelector(sk.RankCorrSelector()),
     sk.FairProjector(),
     sk.FairProjector(0),
@@ -69,6 +70,7 @@ IN_USE = {
         [2, 3],
     ),
     "BuDRORegressor": (sk.BuDRORegressor(0, n_estimators=15), "max_depth", [2, 3]),
+    "ConsensusNMF": (sk.ConsensusNMF(3, n_restarts=3, random_state=0), "n_components", [2, 3]),
     "ConsensusSelector": (
         sk.ConsensusSelector(sk.RankCorrSelector(3), cv=2, random_state=0),
         "n_features_to_select",

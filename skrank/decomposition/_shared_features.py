@@ -8,9 +8,9 @@ import pandas as pd
 
 from skrank._core.checks import check_count
 from skrank._core.table.labels import positions_in
+from skrank.decomposition._objective.row_solver import LEAST_COVERAGE
 
 _SHARED_PER_COMPONENT = 5
-_LEAST_COVERAGE = 0.01
 
 
 def shared_features(
@@ -44,10 +44,10 @@ def shared_features(
 
 def check_coverage(components: np.ndarray) -> None:
     """Warn of components that have almost no weight on the shared features, which are given."""
-    lost = np.flatnonzero(components.sum(axis=1) < _LEAST_COVERAGE)
+    lost = np.flatnonzero(components.sum(axis=1) < LEAST_COVERAGE)
     if len(lost):
         warnings.warn(
-            f"The shared features hold under {_LEAST_COVERAGE:.0%} of components {lost.tolist()}, "
-            "so a stray count can give them a large loading. Do not rely on those loadings.",
+            f"The shared features hold under {LEAST_COVERAGE:.0%} of components {lost.tolist()}, "
+            "which is too little to measure them. Their loadings are shrunk towards zero.",
             stacklevel=3,
         )

@@ -103,8 +103,8 @@ def test_untidy_input_is_left_as_it_was(counts):
 
 @pytest.mark.parametrize("options", [{}, {"solver": "sgd"}, {"distribution": DISTRIBUTIONS[1]}])
 def test_threads_change_nothing(options):
-    X = make_tree_counts(1500, 400, random_state=0).data
-    assert X.nnz > 2**18  # More than one block.
+    X = make_tree_counts(2800, 400, random_state=0).data
+    assert X.nnz > 2**19  # More than one block.
 
     def loadings(n_jobs):
         return fitted(X, n_jobs=n_jobs, max_iter=2, tol=0, **options).transform(X)

@@ -6,10 +6,12 @@ import numpy as np
 
 from skrank._core.matrix.block import Block
 from skrank._core.matrix.row_blocks import RowBlocks
+from skrank.decomposition._fitting.start import unit_sums
 from skrank.decomposition._kernels.entries import batch_totals, sum_by_batch
 from skrank.decomposition._objective.row_solver import ROUGH, RowSolver
 
-_ROUNDS = 4
+_ROUNDS = 3
+_PRIOR_COUNT = 10.0
 
 
 def with_batch_effects(
@@ -17,13 +19,14 @@ def with_batch_effects(
 ) -> RowSolver:
     """Return a solver for the codes in `batch`. `places` has each one's fitted batch, or -1.
 
-    New batches start with no effect, and alternate loadings with effects. The rounds are few, since
-    many would let a batch of one kind of row drift towards any mix of components.
+    New batches start with no effect, and alternate loadings with effects.
     """
     is_new = places < 0
     known = row_solver.likelihood.effects[places]
     # The last row, which no code names, keeps a single batch from counting as none.
     effects = np.vstack([np.where(is_new[:, None], 1.0, known), np.ones_like(known[:1])])
+
+    memberships = unit_sums(unit_sums(row_solver.profiles).T).T
 
     def solver() -> RowSolver:
         likelihood = replace(row_solver.likelihood, effects=effects.copy())
@@ -31,9 +34,23 @@ def with_batch_effects(
 
     for _ in range(_ROUNDS if is_new.any() else 0):
         observed, loadings = blocks.sum(_batch_sums, batch, row_solver=solver())
-        ratios = (observed + unit) / (loadings @ row_solver.profiles.T + unit)
-        effects[:-1][is_new] = ratios[:-1][is_new]
+        expected = loadings @ row_solver.profiles.T
+        for code in np.flatnonzero(is_new):
+            effects[code] = _effects(observed[code] / unit, expected[code] / unit, memberships)
     return solver()
+
+
+def _effects(observed: np.ndarray, expected: np.ndarray, memberships: np.ndarray) -> np.ndarray:
+    """Return shrunk fold changes, less their part that goes with the features' components.
+
+    That part is the batch's mix of rows. Left in, it would erase the markers of the components that
+    a batch lacks, which could then explain any row.
+    """
+    logs = np.log((observed + _PRIOR_COUNT) / (expected + _PRIOR_COUNT))
+    trust = expected / (expected + _PRIOR_COUNT)
+    design = memberships * np.sqrt(trust)[:, None]
+    slopes = np.linalg.lstsq(design, logs * np.sqrt(trust), rcond=1e-6)[0]
+    return np.exp(logs - memberships @ slopes)
 
 
 def _batch_sums(

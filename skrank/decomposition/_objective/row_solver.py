@@ -23,6 +23,7 @@ class Precision(NamedTuple):
 EXACT = Precision(1e-7, 8)
 ROUGH = Precision(1e-4, 3)
 _FOR_SCORES = Precision(1e-7, 4)
+LEAST_COVERAGE = 0.01  # Of a component, by the features that a projection has.
 _EM_STEPS = 9
 _FOLDS = 5
 
@@ -38,10 +39,12 @@ class RowSolver:
     fallback: np.ndarray  # Loadings of an average row that has a small share of one count.
     weights: np.ndarray | None = None
     columns: np.ndarray | None = None  # Where blocks have the features, if not as they are here.
+    least_costs: np.ndarray | float = 0.0  # Keep a component that those barely show from soaring.
 
     def on(self, features: np.ndarray, columns: np.ndarray) -> "RowSolver":
         """Return a solver for blocks that have only some `features`, in the given `columns`."""
         effects, dispersions = self.likelihood.effects, self.likelihood.dispersions
+        weights = np.ones(len(self.seen)) if self.weights is None else self.weights
         return replace(
             self,
             profiles=self.profiles[features],
@@ -49,6 +52,7 @@ class RowSolver:
             seen=self.seen[features],
             weights=_pick(self.weights, features),
             columns=columns,
+            least_costs=LEAST_COVERAGE * (weights @ self.profiles),
         )
 
     def read(self, block: Block) -> Block:
@@ -71,7 +75,9 @@ class RowSolver:
         block = scaled(block, self.weights)
         profiles = padded(profiles if self.weights is None else profiles * self.weights[:, None])
         totals = margins(block)[0][:, None]
-        costs = padded(likelihood.poisson_loading_costs(profiles)[batch] + self.penalty.l1)
+        costs = likelihood.poisson_loading_costs(profiles)[batch, :n_live]
+        extra = np.maximum(self.least_costs - costs, 0) + self.penalty.l1
+        costs = padded(costs + extra)
         loadings = padded(totals / n_live / np.maximum(costs, TINY) * profiles.any(axis=0))
         settings = n_live, float(self.penalty.l2), precision.tol
         newton(block, loadings, profiles, costs, *settings, _EM_STEPS)
@@ -84,7 +90,7 @@ class RowSolver:
         for _ in range(precision.n_reweightings):
             dense = dense_term(loadings, batch, profiles, effects, dispersions, only_loadings=True)
             weighted = frozen(values / (1 + scales * entry_rates(block, loadings, profiles)))
-            costs = padded(dense.loading_costs + self.penalty.l1)
+            costs = padded(dense.loading_costs[:, :n_live] + extra)
             newton(block._replace(data=weighted), loadings, profiles, costs, *settings)
         return loadings
 

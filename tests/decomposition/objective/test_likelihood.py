@@ -11,7 +11,8 @@ from skrank.decomposition._kernels.lanes import (
     padded_zeros,
     store,
 )
-from skrank.decomposition._kernels.sparse import entry_rates, products
+from skrank.decomposition._kernels.panel import split_off
+from skrank.decomposition._kernels.sparse import entry_rates, products, sweep
 from skrank.decomposition._objective.counts import Counts
 from skrank.decomposition._objective.likelihood import Factors, Likelihood
 from skrank.decomposition._solvers.alternating import _tangent
@@ -54,6 +55,19 @@ def test_products_and_rates_match_numpy(k):
     np.testing.assert_allclose(by_sample[:, :k], X @ H, rtol=1e-5)
     np.testing.assert_allclose(by_feature[:, :k], X.T @ W, rtol=1e-5)
     np.testing.assert_allclose(entry_rates(block, *factors), (W @ H.T)[X > 0], rtol=1e-5)
+
+
+@pytest.mark.parametrize("k", [1, 16, 21])
+def test_a_panel_and_the_rest_add_up_to_the_whole(k):
+    X, W, H, *_ = problem(k)
+    X, W = np.tile(X, (6, 1))[:70], np.tile(W, (6, 1))[:70]
+    panel, rest = split_off(as_block(X), np.arange(128) * 2)
+    factors, gains = Factors.of(W, H), Factors.of(0 * W, 0 * H)
+    loss = sweep(rest, *factors[::-1], *gains[::-1]).sum() + panel.sweep(*factors, *gains, k)
+    ratios = X / (W @ H.T)
+    assert loss == pytest.approx((X * np.log(ratios + 1e-30)).sum(), rel=1e-4)
+    np.testing.assert_allclose(gains.loadings[:, :k], ratios @ H, rtol=1e-5)
+    np.testing.assert_allclose(gains.profiles[:, :k], ratios.T @ W, rtol=1e-5)
 
 
 @pytest.mark.parametrize("k", [3, 20, 35])
