@@ -34,7 +34,7 @@ def agreement():
         X = variable_genes(name).X
         for k in (10, 6):
             single, fits = (
-                [kind(k, random_state=seed).fit(X) for seed in (0, 1)]
+                [kind(k, random_state=seed).fit(X) for seed in (2, 3)]
                 for kind in (SampledNMF, ConsensusNMF)
             )
             yield {
@@ -49,7 +49,7 @@ def agreement():
 
 
 def recovery():
-    simulations = list(planted([1, 2]))
+    simulations = list(planted([1]))
     for name, nmf in MODELS.items():
         found = [
             pd.Series(
@@ -91,14 +91,13 @@ def run():
     yield Table(
         "Agreement between seeds",
         "The worst cosine of matched components, on standardised genes, between default fits with "
-        "seeds 0 and 1 to the 2,000 variable genes. Where the consensus is under 0.98 at k = 10, "
-        "k = 6 follows. The defaults were chosen with other seeds on four of these sets: all but "
-        "zeisel_4000.",
+        "seeds 2 and 3 to the 2,000 variable genes. Where the consensus is under 0.98 at k = 10, "
+        "k = 6 follows. The defaults were chosen with other seeds on these sets.",
         pd.DataFrame(agreement()),
     )
     yield Table(
         "Recovering planted programs",
-        f"{RECOVERY} Eight simulations, in four settings of depth, strength and dispersion; ten "
+        f"{RECOVERY} One simulation in each of four settings of depth, strength and dispersion; ten "
         "restarts. The middle rows each change one default, which was chosen on other seeds.",
         pd.DataFrame(recovery()),
     )

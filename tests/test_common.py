@@ -35,7 +35,7 @@ CHECKED = [
     sk.BuDROClassifier(0, n_estimators=10, max_depth=6, learning_rate=0.3, calibration="train"),
     sk.BuDRORegressor(n_estimators=10),
     sk.BuDRORegressor(0, n_estimators=10, max_depth=4, learning_rate=0.3, calibration="train"),
-    sk.ConsensusNMF(n_restarts=2),
+    sk.ConsensusNMF(2, n_restarts=2),
     sk.ConsensusSelector(sk.RankCorrSelector()),
     sk.FairProjector(),
     sk.FairProjector(0),

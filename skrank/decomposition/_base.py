@@ -75,12 +75,12 @@ class BaseNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, BaseEsti
             What each column of X is; by default, X's column names. A model that was fitted
             without names knows its features by position.
         min_shared : int, optional
-            Refuse X if it shares fewer features. By default, five for each component, or half of
-            the model's if that is fewer.
+            Refuse X if it shares fewer features. By default, five for each component and at least
+            fifty, or half of the model's if that is fewer.
         """
         self._check_unedited()
         check_row_order(X=X, batch=batch)
-        names, X = _arguments.feature_names(X, features), check_matrix(X)
+        X, names = check_matrix(X), _arguments.feature_names(X, features)
         if len(names) != X.shape[1]:
             raise ValueError(f"features has {len(names)} names, but X has {X.shape[1]} columns.")
         model, k = self._model, self.n_components_

@@ -11,6 +11,7 @@ from skrank._core.table.labels import positions_in
 from skrank.decomposition._objective.row_solver import LEAST_COVERAGE
 
 _SHARED_PER_COMPONENT = 5
+_LEAST_SHARED = 50  # Some dozens of names are spelt alike in human and mouse by chance.
 
 
 def shared_features(
@@ -28,7 +29,8 @@ def shared_features(
                 "Make them unique, as adata.var_names_make_unique() does, or use stable IDs."
             )
     if min_shared is None:
-        min_shared = max(1, min(_SHARED_PER_COMPONENT * n_components, (int(seen.sum()) + 1) // 2))
+        wanted = max(_SHARED_PER_COMPONENT * n_components, _LEAST_SHARED)
+        min_shared = max(1, min(wanted, (int(seen.sum()) + 1) // 2))
     check_count(min_shared, "min_shared")
     columns = positions_in(given, known)
     features = np.flatnonzero(seen & (columns >= 0))

@@ -1,9 +1,10 @@
 """New cells on the gene programs of a reference."""
 
-from copy import deepcopy
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from skrank._core.matrix.by_rows import by_rows
 from skrank._core.matrix.validation import check_matrix
@@ -102,14 +103,14 @@ def project_nmf(
     # The last row serves the genes that the reference lacks.
     components = np.vstack([model.components_.T, np.zeros(k)])[positions_in(genes, query.var_names)]
     query = query.copy() if copy else query
-    store_factors(query, key_added, loadings, components, given, batch_key, deepcopy(notes))
+    store_factors(query, key_added, loadings, components, given, batch_key, notes)
     return query if copy else None
 
 
 def _saved_result(reference: Any, key: str) -> Any:
     """Return what `nmf` puts in ``uns[key]``, as far as a projection needs it."""
     if isinstance(reference, BaseNMF):
-        reference.top_features(1)  # Refuses a model that is not fitted.
+        check_is_fitted(reference)
         if not hasattr(reference, "feature_names_in_"):
             raise ValueError(
                 "reference was fitted without gene names, so they cannot be matched. Fit it on a "
@@ -118,7 +119,8 @@ def _saved_result(reference: Any, key: str) -> Any:
         genes = reference.feature_names_in_
         model, tops = model_record(reference, genes), top_genes(reference, genes, key)
         stability = {"stability": reference.stability_} if hasattr(reference, "stability_") else {}
-        return {"params": reference.get_params(), "model": model, "top_genes": tops} | stability
+        saved = {"model": model, "top_genes": tops} | stability
+        return {"params": reference.get_params()} | _copied(saved)
     if not hasattr(reference, "uns"):
         raise TypeError(
             f"reference must be an AnnData or a fitted NMF estimator; got "
@@ -130,4 +132,11 @@ def _saved_result(reference: Any, key: str) -> Any:
             f"reference.uns[{key!r}] holds no model. Run skrank.tl.nmf(reference) with this "
             "version of skrank, or pass the key_added of that run as key."
         )
-    return reference.uns[key]
+    return _copied(reference.uns[key])
+
+
+def _copied(value: Any) -> Any:
+    """Copy a part of `uns` into memory: `read_lazy` leaves its arrays in the file."""
+    if isinstance(value, Mapping):
+        return {name: _copied(each) for name, each in value.items()}
+    return value if np.isscalar(value) else np.array(value)[()]

@@ -62,7 +62,7 @@ def test_a_new_batch_is_allowed_for_even_if_it_has_one_kind_of_row(is_sorted):
 def test_features_that_cannot_be_matched_are_named(nmf, frame):
     for X, options, message in [
         (frame.rename(columns=str.upper), {}, r"has 0 of the model's 120.*'g0'.*'G0'"),
-        (frame.iloc[:, :19], {}, "4 components need 20"),
+        (frame.iloc[:, :49], {}, "4 components need 50"),
         (frame, {"min_shared": 121}, "need 121"),
         (frame.rename(columns={"g1": "g0"}), {}, r"duplicate feature names, such as \['g0'\]"),
         (frame.to_numpy(), {}, "no column names"),

@@ -45,6 +45,16 @@ def test_a_saved_reference_gives_its_own_cells_their_loadings(adata, options, tm
     assert stored.uns["nmf"]["projection"]["shared_genes"] == 74
 
 
+@pytest.mark.filterwarnings("ignore:Did not read zarr", "ignore:Writing zarr", "ignore:zarr v3")
+def test_a_reference_may_stay_in_a_zarr_store(adata, tmp_path):
+    skrank.tl.nmf(adata, 3, batch_key="batch")
+    adata.write_zarr(tmp_path / "reference.zarr")
+    reference = anndata.experimental.read_lazy(tmp_path / "reference.zarr")
+    result = skrank.tl.project_nmf(adata, reference, batch_key="batch", copy=True)
+    assert_allclose(result.obsm["X_nmf"], adata.obsm["X_nmf"], atol=0.02)
+    result.write_h5ad(tmp_path / "projected.h5ad")
+
+
 def test_an_estimator_is_a_reference_and_new_batches_are_listed(adata):
     nmf = skrank.ConsensusNMF(4, n_restarts=2, random_state=0).fit(adata.to_df())
     query = adata[:, 20:]

@@ -28,6 +28,9 @@ def fit_consensus(
     One pilot fit sets the batch effects, the dispersions and the scale of the penalty, so that all
     restarts lower the same loss.
     """
+    seeds = np.random.default_rng(setup.rng.integers(2**63)).spawn(n_restarts)
+    # Chance in what all restarts share would not average out, so that has one seed for ever.
+    setup = replace(setup, rng=np.random.default_rng(0))
     scaled, factors, objective = prepare(counts, setup, history.max_iter)
     k, shared = objective.n_components, objective.on_scaled_counts()
     pilot = History(_PILOT_PASSES, tol=0)
@@ -42,7 +45,6 @@ def fit_consensus(
         profiles = em.solve(serial, sketch.start(k, rng), shared, own).profiles
         return own, unit_sums(profiles[:, :k]).T
 
-    seeds = np.random.default_rng(setup.rng.integers(2**63)).spawn(n_restarts)
     results = counts.threads.map(restart, seeds)
     fits = list(progress(results, "Restarts", history.verbose, n_restarts))
     histories, components = zip(*sorted(fits, key=lambda fit: fit[0].losses[-1]), strict=True)
