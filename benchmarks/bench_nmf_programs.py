@@ -97,8 +97,8 @@ def run():
     )
     yield Table(
         "Recovering planted programs",
-        f"{RECOVERY} One simulation in each of four settings of depth, strength and dispersion; ten "
-        "restarts. The middle rows each change one default, which was chosen on other seeds.",
+        f"{RECOVERY} One simulation in each of four settings of depth, strength and dispersion; "
+        "ten restarts. The middle rows each change one default, which was chosen on other seeds.",
         pd.DataFrame(recovery()),
     )
     yield Table(

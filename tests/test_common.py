@@ -187,6 +187,7 @@ def classes_of(values, shape):
 def test_threads_change_nothing_when_many_blocks_finish_out_of_order(name, values, monkeypatch):
     shape = (3000, 8) if name.startswith("BuDRO") else (9000, 1500)  # Many shards, or blocks.
     shape = (300, 600) if name.startswith("Interaction") else shape  # Its blocks are of columns.
+    shape = (3000, 600) if name == "ConsensusNMF" else shape  # It makes many more passes.
     X, y = classes_of(values, shape)
     X = X.toarray() if name.startswith("BuDRO") else X
     estimator = clone(IN_USE[name][0])
