@@ -103,7 +103,7 @@ def nmf(
     components = np.zeros((len(var) + 1, n_components))  # The last row serves place -1.
     components[:-1][mask] = model.components_.T
     genes = np.asarray(var.index, dtype=object)[mask]
-    notes = {
+    notes: dict[str, Any] = {
         "scale": record,
         "history": model.history_,
         "top_genes": top_genes(model, genes, key_added),
