@@ -12,8 +12,12 @@ from benchmarks.nmf_common import deviance, quietly, real_matrix
 from skrank import SampledNMF
 
 FASTER_DENSE = ("paul15", "zeisel_4000")  # A quarter or more of their entries are not zero.
-CASES = [(name, k) for name in FASTER_DENSE for k in (10, 30)] + [("ifnb_2800", 10)]
-POISMF_CASES = [("paul15", 10)]
+# Each is a set, k, a number of cells, and whether poismf, which is slow, runs too.
+CASES = [
+    *((name, k, None, False) for name in FASTER_DENSE for k in (10, 30)),
+    ("ifnb_2800", 10, None, False),
+    ("paul15", 10, 700, True),
+]
 
 
 def ours(X, k):
@@ -31,18 +35,19 @@ def poismf(X, k):
     return model.A, model.B.T
 
 
-def compare(name, k, n_cells):
+def compare(name, k, n_cells, with_poismf):
     X = real_matrix(name)[:n_cells]
     ours(X[:200], 3)
     own = measure(partial(ours, X, k), 1)
     peers = {"scikit-learn": partial(scikit_learn, X.toarray() if name in FASTER_DENSE else X, k)}
-    if (name, k) in POISMF_CASES:
+    if with_poismf:
         peers["poismf"] = partial(poismf, sparse.coo_matrix(X), k)
     for label, fit in peers.items():
         peer = measure(fit, 1)
         change = deviance(X, *own.result) / deviance(X, *peer.result) - 1
         yield {
             "data": name,
+            "cells": X.shape[0],
             "k": k,
             "peer": label,
             "peer s": peer.seconds,
@@ -54,7 +59,7 @@ def compare(name, k, n_cells):
         }
 
 
-def run(cases=CASES, n_cells=None):
+def run(cases=CASES):
     yield Table(
         "SampledNMF against other libraries",
         "A whole default `fit_transform` of float32 counts: one run each, on one thread. "
@@ -62,5 +67,5 @@ def run(cases=CASES, n_cells=None):
         "dense input for paul15 and zeisel_4000, where that is faster. poismf runs without its "
         "penalty. MB is peak memory beyond the input. Our solver's constants were chosen on these "
         "sets, with other seeds. RcppML 0.3.7 is left out because it fits squared error.",
-        pd.DataFrame(row for case in cases for row in compare(*case, n_cells)),
+        pd.DataFrame(row for case in cases for row in compare(*case)),
     )

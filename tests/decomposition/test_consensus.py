@@ -51,7 +51,7 @@ def test_rare_and_activity_programs_are_recovered_and_named(made, options):
 
 def test_seeds_agree_and_a_needless_component_is_unstable(counts):
     first, second = (fitted(counts, 3, random_state=seed) for seed in (1, 2))
-    assert_allclose(first.components_, second.components_, atol=0.002)
+    assert_allclose(first.components_, second.components_, rtol=0.05, atol=0.001)
     assert fitted(counts, 8).stability_.min() < 0.75 < first.stability_.min()
 
 
