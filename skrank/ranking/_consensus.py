@@ -3,13 +3,15 @@
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skrank._core.checks import check_choice, check_count, unmasked
-from skrank._core.selectors import steps_of
+from skrank._core.selectors import selected_from_frame, steps_of
+from skrank._core.table.containers import column_names
 from skrank._saved.state import Saved
 from skrank.ranking._ranks import METHODS, merge_close, merit_to_score, total_merit
 from skrank.ranking._replicates import check_in_memory, fit_replicates
@@ -131,7 +133,7 @@ class ConsensusSelector(SelectorMixin, MetaEstimatorMixin, Saved, BaseEstimator)
         return self
 
     def transform(self, X: Any) -> Any:
-        """Keep the selected columns.
+        """Keep the selected columns. A DataFrame comes back as one, with its dtypes.
 
         Parameters
         ----------
@@ -140,9 +142,11 @@ class ConsensusSelector(SelectorMixin, MetaEstimatorMixin, Saved, BaseEstimator)
 
         Returns
         -------
-        array-like or sparse matrix of shape (n_samples, n_selected)
+        array, sparse matrix or DataFrame of shape (n_samples, n_selected)
         """
         check_in_memory(X)
+        if isinstance(X, pd.DataFrame) or column_names(X):
+            return selected_from_frame(self, X)
         return super().transform(unmasked(X))
 
     def _get_support_mask(self) -> np.ndarray:

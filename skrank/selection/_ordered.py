@@ -2,9 +2,7 @@
 
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
-import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
@@ -17,12 +15,12 @@ from skrank._core.matrix.lazy import (
     is_lazy,
     map_rows,
     no_rows,
-    output_container,
     take_stored_columns,
 )
 from skrank._core.matrix.row_blocks import check_indices
-from skrank._core.matrix.validation import validate_matrix, validate_names
-from skrank._core.table.containers import as_array, column_names
+from skrank._core.matrix.validation import validate_matrix
+from skrank._core.selectors import selected_from_frame
+from skrank._core.table.containers import as_array
 from skrank._core.table.names import resolve_columns
 from skrank._saved.state import Saved
 from skrank.selection._statistics.features import is_frame, is_raw
@@ -43,7 +41,7 @@ class OrderedSelector(SelectorMixin, Saved, BaseEstimator):
         """
         check_stays_lazy(self, X)
         if is_frame(X):
-            return self._take_from_frame(X)
+            return selected_from_frame(self, X)
         is_anndata = hasattr(type(X), "obs_names")  # Refused below, with the remedy.
         if not (is_lazy(X) or sparse.issparse(X) or is_anndata):
             return super().transform(as_array(X) if is_raw(X) else unmasked(X))
@@ -54,19 +52,6 @@ class OrderedSelector(SelectorMixin, Saved, BaseEstimator):
         if is_lazy(X):
             return map_rows(X, lambda rows: _take(rows, columns, 1), no_rows(X)[:, columns])
         return _take(X, columns, self.n_jobs)
-
-    def _take_from_frame(self, X: Any) -> Any:
-        columns, container = self.get_support(indices=True), output_container(self)
-        validate_names(self, X, reset=False)
-        if isinstance(X, pd.DataFrame):
-            frame = X.take(columns, axis=1)
-        else:  # scikit-learn would convert it to pandas by way of an array, which has one dtype.
-            frame = nw.from_native(X, eager_only=True)[:, columns.tolist()]
-            frame = frame.to_pandas() if container == "pandas" else frame.to_native()
-        has_new_names = column_names(X) and not hasattr(self, "feature_names_in_")
-        if (container != "default" or has_new_names) and isinstance(frame, pd.DataFrame):
-            frame.columns = self.get_feature_names_out()
-        return frame
 
     def _n_selected(self) -> int:
         check_count(self.n_features_to_select, "n_features_to_select")

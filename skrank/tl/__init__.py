@@ -1,5 +1,3 @@
-
-
 from skrank.tl._markers import rank_genes_groups
 from skrank.tl._nmf import nmf
 from skrank.tl._panel import select_panel
