@@ -1,4 +1,4 @@
-"""Run the five main estimators on real data, each beside a baseline."""
+"""Run the main estimators on real data, most beside a baseline."""
 
 import warnings
 
@@ -6,23 +6,27 @@ import numpy as np
 import scanpy as sc
 from scipy import sparse
 from scipy.special import kl_div
+from sklearn.datasets import load_diabetes
 from sklearn.decomposition import NMF
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import cross_val_predict, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklego.datasets import load_arrests
-from xgboost import XGBClassifier
+from xgboost import XGBClassifier, XGBRegressor
 
 from skrank import (
     BuDROClassifier,
+    BuDRORegressor,
+    ConsensusNMF,
+    InteractionSelector,
     PanelSelector,
     RankCorrSelector,
     RUVDebiaser,
     SampledNMF,
     SPASelector,
 )
-from skrank.fairness import consistency_score, group_gaps
+from skrank.fairness import audit, consistency_score, group_gaps
 from skrank.selection import marker_curve
 
 
@@ -55,11 +59,23 @@ def factorize(counts):
         show(name, f"{2 * kl_div(counts.toarray(), np.maximum(means, 1e-10)).sum():,.0f}")
 
 
+def find_programs(counts, genes):
+    print("\nSix programs from twenty restarts: each one's stability, and its top genes")
+    model = ConsensusNMF(6, random_state=0).fit(counts)
+    tops = model.top_features(4, by="specificity")
+    for stability, (_, top) in zip(model.stability_, tops.items(), strict=True):
+        show(f"ConsensusNMF: {stability:.2f}", ", ".join(genes[top.to_numpy()]))
+
+
+def screen_pairs(X, y):
+    print("\nThe pair of columns that matters most beyond what each does alone")
+    best = InteractionSelector(1).fit(X, y).pairs_.iloc[0]
+    show("InteractionSelector", f"{best['first']} and {best['second']}, p = {best['p_value']:.1g}")
+
+
 def debias(X, y):
     print("\nLogistic regression: largest gap between the colours' error rates")
-    X = X.assign(
-        **{name: X[name].astype("category").cat.codes for name in X.select_dtypes("category")}
-    )
+    X = X.assign(**{name: X[name].cat.codes for name in X.select_dtypes("category")})
     model = LogisticRegression(class_weight="balanced")
     for name, estimator, features in [
         ("RUVDebiaser", make_pipeline(RUVDebiaser("colour"), model), X),
@@ -83,6 +99,27 @@ def boost(X, y):
         show(name, f"{same:.1%}, at balanced accuracy {accuracy:.3f}")
 
 
+def limit_gaps(X, y):
+    print("\nAn audit of new rows, against a limit of 0.1 on the gap between the colours' errors")
+    X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.5, random_state=0)
+    for name, max_gap in ("BuDRO with max_gap=0.1", 0.1), ("baseline: no limit", None):
+        model = BuDROClassifier("colour", max_gap=max_gap, class_weight="balanced", random_state=0)
+        model.fit(X_train, y_train)
+        report = audit(model, X_test, y_test, "colour", limits={"equalized_odds": 0.1})
+        verdict = report.verdicts.iloc[0]
+        show(name, f"{verdict['value']:.3f}: {verdict['verdict']}")
+
+
+def regress(X, y):
+    print("\nBoosted regression: R² on new rows")
+    X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
+    for name, model in [
+        ("BuDRORegressor", BuDRORegressor("sex", random_state=0)),
+        ("baseline: XGBoost", XGBRegressor()),
+    ]:
+        show(name, f"{model.fit(X_train, y_train).score(X_test, y_test):.2f}")
+
+
 def main():
     print("The first run compiles skrank's kernels, which takes a little while.")
     print("\n== 700 blood cells (Zheng et al. 2017, from scanpy)")
@@ -92,14 +129,20 @@ def main():
     counts = sparse.csr_array(np.round(np.expm1(cells.raw.X.toarray()) * depths / 1e4))
     select_markers(counts, cells.obs["bulk_labels"])
     factorize(counts)
+    find_programs(counts, cells.raw.var_names)
 
     print("\n== 5,226 Toronto arrests (from scikit-lego): who was held, and not released")
     arrests = load_arrests(as_frame=True)
     y = (arrests.pop("released") == "No").astype(int)
     X = arrests.astype(dict.fromkeys(["colour", "sex", "employed", "citizen"], "category"))
     X["year"] -= 2000
+    screen_pairs(X, y)
     debias(X, y)
     boost(X, y)
+    limit_gaps(X, y)
+
+    print("\n== 442 diabetes patients (Efron et al. 2004, from scikit-learn)")
+    regress(*load_diabetes(return_X_y=True, as_frame=True))
 
 
 if __name__ == "__main__":

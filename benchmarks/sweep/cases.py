@@ -39,6 +39,12 @@ SELECTORS = Family("Selectors", COUNTS, inputs.counts, (450, 14_000), (*IN_MEMOR
     ("PanelSelector().fit(logs, y).panel_table()", p.for_scale(p.ILLICO_LOGS)),
     ("PanelSelector(direction='up', include=[0]).fit(X, y, batch)", p.for_scale(p.ILLICO_COUNTS), MATRICES),
     ("PanelSelector().fit(X, amount)", p.for_scale(p.ILLICO_COUNTS), CSR),
+    ("panel = PanelSelector(class_weight='balanced', min_markers=2).fit(logs, y)", p.for_scale(p.ILLICO_LOGS), CSR),
+    ("panel.class_table(); panel.confusion_table(); panel.substitute_table()", p.for_scale(p.ILLICO_LOGS), CSR),
+    ("PanelDisplay.from_estimator(panel)", p.PLOT, CSR),
+    ("PanelSelector(20, max_expression=5, budget=10).fit(X, y)", p.for_scale(p.ILLICO_COUNTS), CSR),
+    ("PanelSelector().fit(logs, np.c_[amount, batch + 0.5])", p.for_scale(p.ILLICO_LOGS), CSR),
+    ("RankCorrSelector().fit(X, y, sample_weight=batch + 1)", p.for_scale(p.ILLICO_COUNTS), CSR),
     ("ConsensusSelector(RankCorrSelector(), cv=2).fit(X, y)", p.TWO_FITS, IN_MEMORY),
     ("ConsensusSelector(RankCorrSelector()).fit(X, y, groups=batch)", p.TWO_FITS, CSR),
     ("curve = selection_stability(RankCorrSelector(), X, y, cv=2)", p.TWO_FITS, IN_MEMORY),
@@ -70,6 +76,10 @@ FACTORIZATION = Family("Factorization, and slow evaluators", COUNTS, inputs.coun
     ("model.inverse_transform(W); model.top_features()", p.ONE_NMF, CSR),
     ("ConvergenceDisplay.from_estimators([model])", p.PLOT, CSR),
     ("tl.nmf(cells, 7)", p.KL_NMF, ANNDATA),
+    ("consensus = ConsensusNMF(7, random_state=0).fit(X)", p.ONE_NMF, ("CSR", "dense")),
+    ("ConsensusDisplay.from_estimator(ConsensusNMF(n_restarts=2), X, n_components=[3, 7])", p.ONE_NMF, CSR),
+    ("SampledNMF.from_components(consensus.components_).transform(X)", p.KL_TRANSFORM, CSR),
+    ("tl.project_nmf(cells[:, ::2].copy(), cells)", p.for_scale(p.KL_TRANSFORM), MATRICES),
     ("SampledNMF(7, random_state=0).fit(X, batch=batch)", p.KL_NMF, CSR),
     ("SampledNMF(7, random_state=0).partial_fit(X)", p.ONE_NMF, MATRICES),
     *((f"SampledNMF(7, random_state=0, {option}).fit(X)", p.KL_NMF, CSR) for option in (
@@ -83,6 +93,7 @@ FACTORIZATION = Family("Factorization, and slow evaluators", COUNTS, inputs.coun
     ("marker_curve(RankCorrSelector(), logs, y, sizes=[20], cv=2, evaluators=['random_forest'])", p.for_scale(p.SEARCH), CSR),
     ("marker_curve(RankCorrSelector(), logs, y, sizes=[20], cv=2, evaluators=['louvain'])", p.for_scale(p.SEARCH), CSR),
     ("make_counts(len(y), 2300)", p.POISSON, CSR),
+    ("make_program_counts(len(y), 2300)", p.POISSON, CSR),
     ("make_tree_counts(len(y), 2300)", p.POISSON, CSR),
 ])
 
@@ -100,6 +111,8 @@ GENOTYPES = Family("Pairs of SNPs", "Simulated genotypes, with half as many SNPs
 ])
 
 TRANSFORMERS = Family("Transformers of tables", VOTERS, inputs.voters, (600, 44_000), (*TABLES, "Dask"), [
+    ("PanelSelector(5).fit_transform(X, y)", p.XGB_FIT, TABLES[:3]),
+    ("RankCorrSelector(5).fit_transform(X, y)", p.XGB_FIT, TABLES[:3]),
     ("InteractionSelector(10).fit(X, y)", p.FAST, TABLES),
     ("InteractionSelector(10, main_effects='pair').fit(X, y)", p.FAST, PANDAS),
     ("InteractionSelector(10, n_bins=16).fit(X, y)", p.FAST, PANDAS),

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import xgboost
 from sklearn.base import clone
+from sklearn.feature_selection import SelectorMixin
 
 import skrank
 from skrank import fairness, ranking
@@ -43,6 +44,12 @@ def people(n=120):
     return X, (X["pay"].fillna(80) + 30 * X["job"].isin(list("ace"))).to_numpy()
 
 
+def computed(X):
+    """With columns that follow from others in each way that RUV knows."""
+    height = X["height"]
+    return X.assign(squared=height**2, tall=height > 172, capped=height.clip(upper=175))
+
+
 def as_input(X):
     """Tables are stored as dicts, which load under every pandas."""
     return pd.DataFrame(X) if isinstance(X, dict) else X
@@ -60,11 +67,19 @@ def outputs(saved, X):
     if isinstance(saved, fairness.GroupGaps | fairness.AuditReport):
         return {"output": saved.rates.to_numpy(), "printed": len(repr(saved)) > 0}
     if isinstance(saved, skrank.RUVDebiaser) and isinstance(X, pd.DataFrame):
-        numbers = saved.transform(X).drop(columns=["sex", "job"], errors="ignore")
-        return {"output": numbers.to_numpy(float), "effects": saved.effects_.to_numpy()}
+        Z = saved.transform(X)
+        numbers = Z.drop(columns=["sex", "job"], errors="ignore")
+        found = {"output": numbers.to_numpy(float), "effects": saved.effects_.to_numpy()}
+        return found | {"jobs": pd.Index(list("abcdef")).get_indexer(Z.get("job", []))}
+    if isinstance(saved, SelectorMixin) and isinstance(X, pd.DataFrame):
+        return {"output": X.columns.get_indexer(saved.transform(X).columns)}
     found = {"output": output(saved, X)}
     if hasattr(saved, "marker_table"):
         found["marker_table"] = saved.marker_table().select_dtypes("number").to_numpy()
+    if isinstance(saved, skrank.InteractionSelector | skrank.InteractionFeatures):
+        found["pairs"] = saved.pairs_["statistic"].to_numpy()
+    if isinstance(saved, skrank.ConsensusNMF):
+        found["stability"] = saved.stability_
     if isinstance(saved, skrank.SampledNMF):
         found["score"] = saved.score(X)
         if saved.batches_ is not None:
@@ -74,6 +89,7 @@ def outputs(saved, X):
     if isinstance(saved, skrank.BuDROClassifier):
         found["contributions"] = saved.predict_contributions(X)
         found["points"] = saved.fair_metric_.transform(X)
+    if hasattr(saved, "transport_plan_"):  # Only 0.1.0 saved it.
         found["plan"] = saved.transport_plan_.sum(axis=0)
     return found
 
@@ -102,6 +118,12 @@ def on_people():
     for protected in ("sex", "height", ["sex", "height"]):
         yield skrank.RUVDebiaser(protected, strength=0.9).fit(X, y), new
     yield skrank.RUVDebiaser("sex", keep_levels=False).fit(X, y), new
+    yield skrank.RUVDebiaser("sex").fit(computed(X)), computed(X[:52]).to_dict("list")
+    limited = {"n_estimators": 10, "max_depth": 3, "learning_rate": 0.3}
+    yield skrank.BuDROClassifier("sex", max_gap=0.1, **limited).fit(X, y), new
+    yield skrank.BuDRORegressor("sex", **limited).fit(X, score), new
+    yield skrank.PanelSelector(2).fit(X, score), new
+    yield skrank.InteractionSelector(2).fit(X, y), new
     yield skrank.FairProjector("sex").fit(X), new
     yield skrank.ReweighingSampler("height", bins={"height": [170]}, random_state=0).fit(X, y), new
     ranks = X[["job", "pay", "height"]]
@@ -116,6 +138,7 @@ def on_people():
 
 
 if __name__ == "__main__":
-    cases = [(saved, X, outputs(saved, X)) for saved, X in (*on_counts(), *on_people())]
+    loaded = pickle.loads(pickle.dumps([*on_counts(), *on_people()]))
+    cases = [(saved, X, outputs(saved, X)) for saved, X in loaded]
     with Path(__file__).with_name(f"{skrank.__version__}.pkl").open("xb") as file:
         pickle.dump({"xgboost": xgboost.__version__, "cases": cases}, file, protocol=5)

@@ -11,7 +11,7 @@ import skrank
 from skrank._saved.state import FORMAT, Saved
 from skrank.fairness._measures import scorers
 from tests.conftest import run_python
-from tests.saved_models.save import as_input, outputs, people
+from tests.saved_models.save import as_input, computed, outputs, people
 from tests.test_common import table
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
@@ -67,7 +67,7 @@ def test_loaded_estimators_clone_and_refit_like_new_ones(path):
             continue
         X = as_input(X)
         train, y = table() if isinstance(X, np.ndarray) else people(300)
-        train, y = (train, y) if isinstance(X, np.ndarray) else (train[X.columns], y > 60)
+        train, y = (train, y) if isinstance(X, np.ndarray) else (computed(train)[X.columns], y > 60)
         options = {"subgroups": y} if repr(saved) == "RUVDebiaser()" else {}
         new = clone(saved).fit(train, y, **options)
         expected = outputs(new, X)["output"]
@@ -124,7 +124,7 @@ def test_every_public_class_records_its_format():
             assert not isinstance(each, type) or issubclass(each, Saved)
 
 
-def test_this_release_has_saved_its_models_and_the_first_used_the_oldest_xgboost():
+def test_this_release_has_saved_its_models_with_the_oldest_xgboost():
     assert (HERE / f"{skrank.__version__}.pkl").exists()
-    for path in HERE.glob("0.1.0*.pkl"):
+    for path in HERE.glob("*.pkl"):
         assert pickle.loads(path.read_bytes())["xgboost"] == "3.0.0"
