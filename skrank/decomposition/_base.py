@@ -158,7 +158,7 @@ class BaseNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, BaseEsti
     def _fit_with(
         self, fit: Fit, X: Any, batch: Any, W: Any = None, H: Any = None, *, reset: bool = True
     ) -> History:
-        check_row_order(X=X, batch=batch, W=W)
+        check_row_order(X=X, batch=batch)
         by_feature = {"dispersion": self.dispersion, "feature_weights": self.feature_weights}
         check_column_order(getattr(X, "columns", None), H=H, **by_feature)
         if reset:

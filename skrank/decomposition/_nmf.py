@@ -198,6 +198,7 @@ class SampledNMF(BaseNMF):
         return self._absorb(X, batch)
 
     def _fit(self, X: Any, batch: Any, W: Any, H: Any) -> History:
+        check_row_order(X=X, batch=batch, W=W)
         if self.warm_start and self.__sklearn_is_fitted__():
             self._check_unchanged("warm_start")
             return self._fit_with(fit_counts, X, batch, H=self._model.profiles.T, reset=False)
