@@ -19,7 +19,7 @@ from skrank.selection._search.rank_problem import rank_problem
 from skrank.selection._search.table_problem import shape_scores, table_problem
 from skrank.selection._statistics.categories import LevelScorer
 from skrank.selection._statistics.features import Features, is_frame, matrix_rows
-from skrank.selection._statistics.loads import count_scale, mean_counts
+from skrank.selection._statistics.loads import count_scale, given_scale, mean_counts
 from skrank.selection._statistics.outputs import output_correlations
 from skrank.selection._statistics.target import Target, is_matrix, read_outputs
 
@@ -132,7 +132,7 @@ class PanelSelector(PanelReports):
         if counts is not None:
             counts = _check_counts(X, counts, self.n_features_in_)
             counts = counts if len(kept) == counts.shape[0] else matrix_rows(counts, kept)
-            loads = self._mean_counts(counts, Scale("counts", None, "given"), target)
+            loads = self._mean_counts(counts, given_scale(counts, "counts", self.n_jobs), target)
         elif is_limited:
             loads = self._mean_counts(features.values, self._count_scale(features), target)
         return self._choose(features, target, loads, effects)

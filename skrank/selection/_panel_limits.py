@@ -62,10 +62,18 @@ class Limits:
     classes: np.ndarray
 
     def narrow(self, allowed: np.ndarray) -> np.ndarray:
-        """Take the features that are too bright out of those `allowed`."""
-        if self.max_expression is None:
+        """Take the features that are too bright out of those `allowed`.
+
+        Those never detected go too, since they would meet any limit and tell nothing.
+        """
+        if self.max_expression is None and self.budget is None:
             return allowed
         peaks = self.loads.max(axis=0)
+        is_seen = peaks > 0
+        is_seen[self.included] = True
+        allowed = allowed & is_seen if (allowed & is_seen).sum() >= self.size else allowed
+        if self.max_expression is None:
+            return allowed
         is_dim, limit = peaks <= self.max_expression, f"max_expression={self.max_expression:g}"
         if len(bright := self.included[~is_dim[self.included]]):
             raise ValueError(
@@ -74,8 +82,8 @@ class Limits:
             )
         if (n_left := np.count_nonzero(allowed & is_dim)) < min(self.size, allowed.sum()):
             raise ValueError(
-                f"{limit} leaves {n_left} of the features that are not excluded, for a panel of "
-                f"{self.size}. Raise it, or choose fewer."
+                f"{limit} leaves {n_left} of the features that are detected and not excluded, "
+                f"for a panel of {self.size}. Raise it, or choose fewer."
             )
         return allowed & is_dim
 

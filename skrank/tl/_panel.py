@@ -17,7 +17,7 @@ from skrank._core.matrix.validation import check_matrix
 from skrank._core.table.containers import as_table
 from skrank._core.table.names import resolve_columns
 from skrank.selection import PanelSelector
-from skrank.selection._statistics.loads import mean_counts
+from skrank.selection._statistics.loads import given_scale, mean_counts
 from skrank.tl._adata import (
     batch_labels,
     check_shared_genes,
@@ -169,6 +169,8 @@ def _gene_choices(
     banned = ~gene_mask(var, mask_var)
     banned[forced] = False
     banned[resolve_columns(exclude, var.index, len(var), "excluded gene")] = True
+    if both := var.index[forced[banned[forced]]].tolist():
+        raise ValueError(f"{both} are in both include and exclude. Keep each in one of them.")
     if use_raw and not banned.all():
         check_shared_genes(adata, var.index[~banned])
     return {"include": forced, "exclude": banned}
@@ -210,7 +212,8 @@ def _counts(
             raise ValueError(
                 f"counts_layer={layer!r} is not in adata.layers: {list(adata.layers)}."
             )
-        return check_matrix(adata.layers[layer]), Scale("counts", None, "given")
+        counts = check_matrix(adata.layers[layer])
+        return counts, given_scale(counts, f"counts_layer={layer!r}", None)
     if values.counts is None and is_needed:
         raise ValueError(
             "max_expression and budget are in counts, but the matrix neither holds counts nor "

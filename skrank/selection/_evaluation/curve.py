@@ -1,6 +1,7 @@
 """How much the first N features say about the target, cross-validated."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
 from numbers import Integral
 from typing import Any
 
@@ -148,7 +149,8 @@ def marker_curve(
     selectors = selector if isinstance(selector, Mapping) else {_name_of(selector): selector}
     if "random" in selectors:
         raise ValueError('"random" is the name of the baseline. Call your selector something else.')
-    features = read_features(X, np.empty(0, np.intp)) if is_raw(X) else Features(check_matrix(X))
+    excluded = _excluded_by_all(selectors, X)
+    features = read_features(X, excluded) if is_raw(X) else Features(check_matrix(X))
     X = features.values if sparse.issparse(X) else as_table(unmasked(X))
     n_rows, n_features = shape = features.values.shape
     target = read_target(y, None, _target_type(target_type, selectors, estimator), shape)
@@ -157,7 +159,7 @@ def marker_curve(
     by_row = {} if batch is None else {"batch": np.asarray(check_vector(batch, "batch", n_rows))}
     weights = check_sample_weight(sample_weight, n_rows)
     by_row |= {} if sample_weight is None else {"sample_weight": weights}
-    sizes = _check_sizes(sizes, n_features)
+    sizes = _check_sizes(sizes, n_features - len(excluded))
     evaluators = _check_evaluators(evaluators, estimator, scoring, target.is_continuous)
     truth = resolve_columns(true_markers, getattr(X, "columns", None), n_features, "marker")
 
@@ -190,6 +192,7 @@ def marker_curve(
                 found if true_markers is None else found | recovery(order[:size], truth, n_features)
             )
 
+    usable = np.delete(np.arange(n_features), excluded)
     scores: dict[tuple[str, int], list[dict[str, Any]]] = {}
     for sides in progress(list(splitter.split(X, y, groups)), "Folds", verbose):
         train, test = (rows[weights[rows] > 0] for rows in map(np.asarray, sides))
@@ -199,7 +202,7 @@ def marker_curve(
             for name, each in selectors.items()
             for own in ([[size] for size in sizes] if _has_budget(each) else [sizes])
         ]
-        for name, own, order in [*orders, ("random", sizes, rng.permutation(n_features))]:
+        for name, own, order in [*orders, ("random", sizes, rng.permutation(usable))]:
             for size, found in zip(own, judge(order, own, train, test), strict=True):
                 scores.setdefault((name, size), []).append(found)
     curve = pd.DataFrame(
@@ -209,6 +212,16 @@ def marker_curve(
     curve.attrs["scale"] = found_scale.name
     curve.attrs["target_type"] = "continuous" if target.is_continuous else "classes"
     return curve
+
+
+def _excluded_by_all(selectors: Mapping[str, Any], X: Any) -> np.ndarray:
+    """Such columns are not read, and the baseline does not draw them."""
+    lists = [getattr(steps_of(each)[0], "exclude", None) for each in selectors.values()]
+    if any(each is None for each in lists):
+        return np.empty(0, np.intp)
+    names, n_columns = getattr(X, "columns", None), as_table(X).shape[1]
+    found = [resolve_columns(each, names, n_columns, "excluded feature") for each in lists]
+    return np.unique(reduce(np.intersect1d, found))
 
 
 def _target_type(given: str, selectors: Mapping[str, Any], estimator: Any) -> str:

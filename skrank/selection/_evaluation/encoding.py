@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from skrank.selection._statistics.features import Features
+from skrank.selection._statistics.target import fences
 
 _MAX_LEVELS = 100
 _LEAST_ROWS = 2
@@ -43,6 +44,8 @@ def _filled(values: np.ndarray, train: np.ndarray, is_table: bool) -> np.ndarray
     """Put the mean in place of what is missing, and mark it. A table's units must not matter."""
     is_missing = np.isnan(values)
     known = values[train][~is_missing[train]]
+    if is_table and len(known):  # One stray would throw a linear model's whole fold.
+        values, known = (each.clip(*fences(known, 1)) for each in (values, known))
     mean, spread = (known.mean(), known.std()) if len(known) else (0.0, 0.0)
     values = np.where(is_missing, mean, values)
     if is_table:

@@ -33,7 +33,13 @@ def table_problem(
 ) -> Problem:
     """Describe the `candidates`. `importance` is as in `rank_problem`."""
     if not target.is_continuous:
-        target = target.weighted(target.row_weights * np.maximum(importance, 1e-9)[target.codes])
+        # A class's weight decides how much its pairs count, and not its say in the covariances:
+        # a few heavy rows would make chance patterns among them look sure.
+        totals = np.bincount(target.codes, target.weights, len(importance))
+        worth = effective_rows(target.codes, target.row_weights)
+        target = target.weighted(
+            target.row_weights * (worth / totals[: len(worth)].clip(1e-300))[target.codes]
+        )
     elif target.outputs is None:
         target = replace(target, outputs=_blended(target))
     scorer, categories = LevelScorer(target), features.categories
@@ -55,7 +61,7 @@ def table_problem(
     else:
         means = np.linalg.pinv(of_y, 1e-10, hermitian=True) @ cross
         total -= cross.T @ means
-        pairs = class_pairs(means, np.bincount(target.codes, target.weights, len(means)))
+        pairs = class_pairs(means, totals * np.maximum(importance, 1e-9))
     np.fill_diagonal(total, (1 + ridge) * np.maximum(total.diagonal(), 0) + _RIDGES[0])
     has_line = np.array([column.has_line for column in columns])
     return Problem(

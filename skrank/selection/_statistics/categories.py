@@ -50,12 +50,17 @@ class LevelScorer:
         if not 2 <= len(used) < np.count_nonzero(codes):
             return np.zeros(sums.shape[1])
         spread = self._spread(self.weights * (codes > 0)) if sizes[0] else self._whole_spread
+        own = self.weights**2 * (codes > 0) / sizes[codes]
         sizes, squares, sums = sizes[used], squares[used], sums[used]
+        # What each row says of itself counts as its mean does (Zelterman, 1987). Otherwise one
+        # odd row in a small level would pass for evidence.
+        extra = (len(used) - 2) / (len(used) - 1)  # Two levels are a number, as a boolean is.
+        luck = extra * (self._spread(own) - own.sum() * spread / sizes.sum())
         centre = sums.sum(axis=0) ** 2 / sizes.sum()
-        between, spread = (1 / sizes) @ sums**2 - centre, spread - centre
+        between, spread = (1 / sizes) @ sums**2 - centre - luck, spread - centre
         explained = np.divide(between, spread, out=np.zeros_like(spread), where=spread > 1e-9)
         chance = ((squares / sizes).sum() - squares.sum() / sizes.sum()) / sizes.sum()
-        return beyond_chance(explained, chance * (len(used) - 2) / (len(used) - 1))
+        return beyond_chance(explained, chance * extra)
 
     @cached_property
     def _whole_spread(self) -> np.ndarray:

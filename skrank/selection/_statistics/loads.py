@@ -18,6 +18,17 @@ def count_scale(X: Any, n_jobs: int | None) -> Scale | None:
     return found if shows_counts(found) else None
 
 
+def given_scale(counts: Any, name: str, n_jobs: int | None) -> Scale:
+    """Return the scale of a matrix that is said to hold counts, unless its values say otherwise."""
+    found = read_scale(survey_values(counts, n_jobs), "auto", None, None, counts.shape[1])
+    if found is not None and not shows_counts(found):
+        raise ValueError(
+            f"{name} must hold counts, but its values are {found.name} ({found.evidence}). Point "
+            "it to the raw counts."
+        )
+    return found or Scale("counts", None, "given")
+
+
 def shows_counts(scale: Scale | None) -> bool:
     """Tell whether `mean_counts` can read a matrix of this scale."""
     return scale is not None and (scale.name == "counts" or "multiples" in scale.evidence)

@@ -106,7 +106,8 @@ def read_outputs(y: Any, batch: Any, target_type: str, shape: tuple[int, int]) -
                 f"y's column {name!r} holds labels, but a y of several columns must hold amounts. "
                 "Combine labels into one vector of classes."
             )
-        outputs[:, position] = as_numbers(values, kind, name)
+        amounts = as_numbers(values, kind, name).astype(np.float64)
+        outputs[:, position] = amounts.clip(*fences(amounts, 4))
         if np.ptp(outputs[:, position]) == 0:
             raise ValueError(f"y's column {name!r} is constant (n_samples = {n_rows}). Drop it.")
     outputs = (outputs - outputs.mean(axis=0)) / outputs.std(axis=0)
@@ -115,6 +116,14 @@ def read_outputs(y: Any, batch: Any, target_type: str, shape: tuple[int, int]) -
     target = Target(names, codes, batches, True, None, outputs)
     check_target(target, shape[1], False)
     return target
+
+
+def fences(values: np.ndarray, reach: float) -> tuple[float, float]:
+    """Return bounds for strays such as 9999: `reach` times the bulk's range beyond it."""
+    trimmed = min(len(values) // 200 + 1, len(values) // 20)
+    low, high = np.partition(values, [trimmed, -1 - trimmed])[[trimmed, -1 - trimmed]]
+    margin = reach * (high - low) or np.inf
+    return low - margin, high + margin
 
 
 def read_target(y: Any, batch: Any, target_type: str, shape: tuple[int, int]) -> Target:
@@ -142,6 +151,11 @@ def read_target(y: Any, batch: Any, target_type: str, shape: tuple[int, int]) ->
         batches = encode_labels(batch, "batch", n_rows)[1]
     target = Target(levels, codes, batches, is_continuous)
     check_target(target, n_features, batch is not None)
+    if target_type == "auto" and not is_continuous and len(levels) > max(n_rows / 2, 100):
+        raise ValueError(
+            f"y has {len(levels):,} classes in {n_rows:,} rows. Check that it holds classes and "
+            'not IDs, or pass target_type="classes".'
+        )
     return target
 
 
@@ -158,7 +172,7 @@ def check_target(target: Target, n_features: int, has_batches: bool) -> None:
 
 
 def _as_amounts(y: np.ndarray, target_type: str) -> tuple[np.ndarray, str]:
-    """Read times, and fractions that are written as text, as the amounts that they are."""
+    """Read times, and amounts that are written as text, as the amounts that they are."""
     if y.dtype.kind not in "mMO":
         return y, target_type
     codes, found = pd.factorize(y)
@@ -169,12 +183,14 @@ def _as_amounts(y: np.ndarray, target_type: str) -> tuple[np.ndarray, str]:
     numbers = pd.to_numeric(found, errors="coerce").astype(np.float64)
     # Sub-clusters are named like "3.1", so fractions count only where values hardly repeat.
     is_fraction = (np.nan_to_num(numbers) % 1 != 0).sum() > max(len(y) / 10, len(found) / 2, 20)
-    if is_fraction and np.isnan(numbers).any():
+    parsed = numbers == numbers
+    is_amount = is_fraction or _are_scattered(numbers[parsed], np.bincount(codes)[parsed])
+    if is_amount and not parsed.all():
         raise ValueError(
             f"y holds numbers, and also {found[np.isnan(numbers)][0]!r}. Drop or mend those rows, "
             'or pass target_type="classes".'
         )
-    return (numbers[codes] if is_fraction else y), target_type
+    return (numbers[codes] if is_amount else y), target_type
 
 
 def _looks_continuous(levels: np.ndarray, codes: np.ndarray) -> bool:
@@ -188,14 +204,18 @@ def _looks_continuous(levels: np.ndarray, codes: np.ndarray) -> bool:
         np.abs(values).max() <= 50 and (len(values) <= 10 or are_cluster_numbers)
     ):
         return False
-    # Prices and the like: many occur once, and they do not count up as the numbers of clusters do.
-    n_single = np.count_nonzero(np.bincount(codes) == 1)
-    if n_single > max(20, len(values) / 10) and np.ptp(values.astype(float)) > 1.25 * len(values):
+    if _are_scattered(values.astype(float), np.bincount(codes)):
         return True
     raise ValueError(
         f"y holds {len(values)} different whole numbers from {values[0]:g} to {values[-1]:g}, "
         'which could be classes or amounts. Pass target_type="classes" or "continuous".'
     )
+
+
+def _are_scattered(values: np.ndarray, counts: np.ndarray) -> bool:
+    """Prices and the like: many occur once, and they do not count up as clusters' numbers do."""
+    n_single = np.count_nonzero(counts == 1)
+    return bool(n_single > max(20, len(values) / 10) and np.ptp(values) > 1.25 * len(values))
 
 
 def _check_overlap(target: Target) -> None:
