@@ -99,6 +99,11 @@ def check_continuable(setup: Setup, model: Model) -> None:
 def given_profiles(components: Any) -> np.ndarray:
     """Check components that come from the user, and return a transposed copy."""
     profiles = _non_negative(components, "components").T.copy()
+    if profiles.shape[1] > max(profiles.shape[0], 100):
+        raise ValueError(
+            f"components has {profiles.shape[1]:,} rows and {profiles.shape[0]:,} columns, but each "
+            "row must be a component, and each column a feature. Transpose it."
+        )
     if not (is_live := profiles.any(axis=0)).all():
         raise ValueError(
             f"components {np.flatnonzero(~is_live).tolist()} are all zeros. Drop them."

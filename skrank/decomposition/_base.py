@@ -76,7 +76,7 @@ class BaseNMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, BaseEsti
             without names knows its features by position.
         min_shared : int, optional
             Refuse X if it shares fewer features. By default, five for each component and at least
-            fifty, or half of the model's if that is fewer.
+            200, or half of the model's if that is fewer.
         """
         self._check_unedited()
         check_row_order(X=X, batch=batch)

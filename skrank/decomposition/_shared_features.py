@@ -11,7 +11,7 @@ from skrank._core.table.labels import positions_in
 from skrank.decomposition._objective.row_solver import LEAST_COVERAGE
 
 _SHARED_PER_COMPONENT = 5
-_LEAST_SHARED = 50  # Some dozens of names are spelt alike in human and mouse by chance.
+_LEAST_SHARED = 200  # With 100 genes taken at random, a third of cells change their top program.
 
 
 def shared_features(
@@ -21,7 +21,8 @@ def shared_features(
 
     Features that were never `seen` in the fit say nothing, and are left out.
     """
-    for owner, names in {"The model": pd.Index(known), "The new data": pd.Index(given)}.items():
+    used = pd.Index(given)[positions_in(pd.unique(known), given) >= 0]
+    for owner, names in {"The model": pd.Index(known), "The new data": used}.items():
         if names.has_duplicates:
             raise ValueError(
                 f"{owner} has duplicate feature names, such as "
@@ -32,7 +33,8 @@ def shared_features(
         wanted = max(_SHARED_PER_COMPONENT * n_components, _LEAST_SHARED)
         min_shared = max(1, min(wanted, (int(seen.sum()) + 1) // 2))
     check_count(min_shared, "min_shared")
-    columns = positions_in(given, known)
+    firsts = np.flatnonzero(~pd.Index(given).duplicated())
+    columns = np.append(firsts, -1)[positions_in(np.asarray(given)[firsts], known)]
     features = np.flatnonzero(seen & (columns >= 0))
     if len(features) < min_shared:
         raise ValueError(

@@ -70,14 +70,14 @@ def check_unlogged(
         survey = survey_values(X, n_jobs)
         if survey.n_negative:
             raise ValueError(
-                f"Negative values in data, which must hold counts. Point to them with "
+                f"Negative values in data, which must hold counts. Point to counts with "
                 f"{_elsewhere(adata)}."
             )
         found = read_scale(survey, scale, None, _noted_base(adata, is_x), X.shape[1]) or _ask(adata)
     if found.name == "log":
         raise ValueError(
             f"The matrix holds logarithms ({found.evidence}), but the model is of counts. Point to "
-            f'them with {_elsewhere(adata)}, or pass scale="linear" to fit these values anyway.'
+            f'counts with {_elsewhere(adata)}, or pass scale="linear" to fit these values anyway.'
         )
     return _record(found, False)
 

@@ -17,6 +17,7 @@ from skrank.decomposition._solvers.history import History
 
 _PILOT_PASSES = 20
 _SETTLING_PASSES = 15
+_PRIOR_VARIANCES = 3
 _KEPT_SHARE = 0.75  # Of the restarts, by their loss.
 
 
@@ -37,7 +38,9 @@ def fit_consensus(
     em.solve(scaled, factors, shared, pilot)
     shared = shared._replace(sparsity=sparsity * pilot.losses[-1] / max(counts.matrix.nnz, 1))
     spreads = feature_spreads(counts) * (1 if objective.weights is None else objective.weights)
-    sketch = Sketch.of(scaled, spreads, k, len(shared.likelihood.effects), setup.rng)
+    # Standardised in full, genes with a handful of counts would each claim a component.
+    softened = np.sqrt(spreads**2 + _PRIOR_VARIANCES * np.mean(spreads**2))
+    sketch = Sketch.of(scaled, softened, k, len(shared.likelihood.effects), setup.rng)
     serial = scaled.on_one_thread()
 
     def restart(rng: np.random.Generator) -> tuple[History, np.ndarray]:
