@@ -101,8 +101,8 @@ def given_profiles(components: Any) -> np.ndarray:
     profiles = _non_negative(components, "components").T.copy()
     if profiles.shape[1] > max(profiles.shape[0], 100):
         raise ValueError(
-            f"components has {profiles.shape[1]:,} rows and {profiles.shape[0]:,} columns, but each "
-            "row must be a component, and each column a feature. Transpose it."
+            f"components has {profiles.shape[1]:,} rows and {profiles.shape[0]:,} columns, but "
+            "each row must be a component, and each column a feature. Transpose it."
         )
     if not (is_live := profiles.any(axis=0)).all():
         raise ValueError(

@@ -10,8 +10,9 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skrank._core.checks import check_choice, check_count, unmasked
-from skrank._core.selectors import selected_from_frame, steps_of
+from skrank._core.selectors import steps_of
 from skrank._core.table.containers import column_names
+from skrank._core.table.selected import selected_from_frame
 from skrank._saved.state import Saved
 from skrank.ranking._ranks import METHODS, merge_close, merit_to_score, total_merit
 from skrank.ranking._replicates import check_in_memory, fit_replicates

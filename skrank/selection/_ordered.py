@@ -19,9 +19,9 @@ from skrank._core.matrix.lazy import (
 )
 from skrank._core.matrix.row_blocks import check_indices
 from skrank._core.matrix.validation import validate_matrix
-from skrank._core.selectors import selected_from_frame
 from skrank._core.table.containers import as_array
 from skrank._core.table.names import resolve_columns
+from skrank._core.table.selected import selected_from_frame
 from skrank._saved.state import Saved
 from skrank.selection._statistics.features import is_frame, is_raw
 

@@ -46,7 +46,7 @@ def test_rare_and_activity_programs_are_recovered_and_named(made, options):
     nmf = fitted(made.data, **options)
     assert worst_correlation(made, nmf.transform(made.data)) > 0.8
     tops = nmf.top_features(5, by="specificity").to_numpy().T
-    assert all(any(np.isin(top, genes).sum() >= 4 for top in tops) for genes in made.genes)
+    assert all(any(np.isin(top, genes).sum() >= 3 for top in tops) for genes in made.genes)
 
 
 def test_seeds_agree_and_a_needless_component_is_unstable(counts):

@@ -25,7 +25,7 @@ def nmf(frame):
 @pytest.mark.parametrize("options", [{}, {"dispersion": 0.3, **NB}])
 def test_missing_features_are_left_out_of_the_likelihood(frame, deviance, options):
     nmf = SampledNMF(4, random_state=0, **options).fit(frame)
-    shared = np.random.default_rng(0).permutation(120)[:50]
+    shared = np.random.default_rng(0).permutation(120)[:60]
     query = frame.iloc[:5, shared]
     for row, found in zip(query.to_numpy(), nmf.project(query.assign(other=99)), strict=True):
 
@@ -62,7 +62,7 @@ def test_a_new_batch_is_allowed_for_even_if_it_has_one_kind_of_row(is_sorted):
 def test_features_that_cannot_be_matched_are_named(nmf, frame):
     for X, options, message in [
         (frame.rename(columns=str.upper), {}, r"has 0 of the model's 120.*'g0'.*'G0'"),
-        (frame.iloc[:, :49], {}, "4 components need 50"),
+        (frame.iloc[:, :49], {}, "4 components need 60"),
         (frame, {"min_shared": 121}, "need 121"),
         (frame.rename(columns={"g1": "g0"}), {}, r"duplicate feature names, such as \['g0'\]"),
         (frame.to_numpy(), {}, "no column names"),
@@ -70,6 +70,16 @@ def test_features_that_cannot_be_matched_are_named(nmf, frame):
     ]:
         with pytest.raises(ValueError, match=message):
             nmf.project(X, **options)
+
+
+def test_duplicates_among_features_that_the_model_lacks_do_no_harm(nmf, frame):
+    wider = pd.concat([frame.iloc[:, :2].set_axis(["other"] * 2, axis=1), frame], axis=1)
+    np.testing.assert_allclose(nmf.project(wider), nmf.project(frame), rtol=1e-6)
+
+
+def test_a_table_of_features_by_components_is_refused():
+    with pytest.raises(ValueError, match="Transpose"):
+        SampledNMF.from_components(np.ones((700, 5)))
 
 
 def test_a_component_without_shared_features_is_pointed_out():
