@@ -6,6 +6,7 @@ Later releases must load every file here, so an existing one is never overwritte
 import copy
 import pickle
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from sklearn.feature_selection import SelectorMixin
 
 import skrank
 from skrank import fairness, ranking
+from skrank.fairness._measures import scorers
 from tests.test_common import IN_USE, output, table
 
 SEARCH = {"mean_test_accuracy": [0.9, 0.8, 0.7], "mean_test_gap": [-0.2, -0.04, -0.01]}
@@ -61,7 +63,9 @@ def outputs(saved, X):
     if callable(saved):
         if X is None:
             return {"choice": saved(SEARCH)}
-        return {"output": saved(PaysWell(), X, (X["height"] > 170).to_numpy(dtype=int))}
+        # This model is near chance, and so gets NaN. Compare the gap behind that.
+        with mock.patch.object(scorers, "_is_useless", return_value=False):
+            return {"output": saved(PaysWell(), X, (X["height"] > 170).to_numpy(dtype=int))}
     if isinstance(saved, skrank.ReweighingSampler):
         return {"output": saved.sample_indices_}
     if isinstance(saved, fairness.GroupGaps | fairness.AuditReport):
@@ -122,7 +126,7 @@ def on_people():
     limited = {"n_estimators": 10, "max_depth": 3, "learning_rate": 0.3}
     yield skrank.BuDROClassifier("sex", max_gap=0.1, **limited).fit(X, y), new
     yield skrank.BuDRORegressor("sex", **limited).fit(X, score), new
-    yield skrank.PanelSelector(2).fit(X, score), new
+    yield skrank.PanelSelector(2).fit(X, score + 0.5), new
     yield skrank.InteractionSelector(2).fit(X, y), new
     yield skrank.FairProjector("sex").fit(X), new
     yield skrank.ReweighingSampler("height", bins={"height": [170]}, random_state=0).fit(X, y), new

@@ -9,7 +9,6 @@ from sklearn.base import BaseEstimator, clone
 
 import skrank
 from skrank._saved.state import FORMAT, Saved
-from skrank.fairness._measures import scorers
 from tests.conftest import run_python
 from tests.saved_models.save import as_input, computed, outputs, people
 from tests.test_common import table
@@ -48,9 +47,7 @@ def cases(path):
 
 @every_release
 @pytest.mark.parametrize("saved_again", [False, True])
-def test_objects_of_every_release_give_the_output_that_they_gave(path, saved_again, monkeypatch):
-    # The fixtures score a model near chance, which now gets NaN. Compare the gap behind that.
-    monkeypatch.setattr(scorers, "_is_useless", lambda outcomes: False)
+def test_objects_of_every_release_give_the_output_that_they_gave(path, saved_again):
     for saved, X, expected in cases(path):
         found = outputs(pickle.loads(pickle.dumps(saved)) if saved_again else saved, X)
         for name, values in expected.items():
