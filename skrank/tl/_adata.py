@@ -28,11 +28,12 @@ def choose_matrix(adata: Any, layer: str | None, use_raw: bool | None) -> tuple[
         if adata.raw is None:
             raise ValueError("use_raw=True, but adata.raw is empty. Leave use_raw out.")
         return adata.raw.X, _loaded(adata.raw.var)
-    if layer is not None and layer not in adata.layers:
-        raise ValueError(f"layer {layer!r} is not in adata.layers: {list(adata.layers)}.")
+    layers = list(filter(None, adata.layers))  # Later versions list X among them, as None.
+    if layer is not None and layer not in layers:
+        raise ValueError(f"layer {layer!r} is not in adata.layers: {layers}.")
     X = adata.X if layer is None else adata.layers[layer]
     if X is None:
-        raise ValueError(f"adata.X is empty. Pass layer, one of {list(adata.layers)}.")
+        raise ValueError(f"adata.X is empty. Pass layer, one of {layers}.")
     return X, _loaded(adata.var)
 
 

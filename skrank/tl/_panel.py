@@ -205,19 +205,18 @@ def _counts(
     adata: Any, X: Any, values: Values, layer: str | None, is_needed: bool, use_raw: bool
 ) -> tuple[Any, Scale] | None:
     """Return the matrix that gives the counts. A lazy one is read again only if that is asked."""
+    layers = list(filter(None, adata.layers))
     if layer is not None:
         if use_raw and not adata.raw.var_names.equals(adata.var_names):
             raise ValueError("counts_layer has adata's genes, but use_raw=True has others.")
         if layer not in adata.layers:
-            raise ValueError(
-                f"counts_layer={layer!r} is not in adata.layers: {list(adata.layers)}."
-            )
+            raise ValueError(f"counts_layer={layer!r} is not in adata.layers: {layers}.")
         counts = check_matrix(adata.layers[layer])
         return counts, given_scale(counts, f"counts_layer={layer!r}", None)
     if values.counts is None and is_needed:
         raise ValueError(
             "max_expression and budget are in counts, but the matrix neither holds counts nor "
-            f"shows what they were. Pass counts_layer, one of {list(adata.layers)}."
+            f"shows what they were. Pass counts_layer, one of {layers}."
         )
     return (X, values.counts) if values.counts and (is_needed or not is_lazy(X)) else None
 

@@ -202,7 +202,7 @@ def test_output_keeps_times_and_text_in_any_library(library, output):
 
 
 def test_pipelines_consensus_and_stability_take_raw_tables():
-    encoder = OneHotEncoder(), make_column_selector(dtype_include=object)
+    encoder = OneHotEncoder(), make_column_selector(dtype_include=["object", "string"])
     model = make_pipeline(
         RankCorrSelector(3), make_column_transformer(encoder), LogisticRegression()
     )

@@ -123,7 +123,7 @@ def _orthonormal_basis(total: np.ndarray, columns: list[Any]) -> tuple[Any, np.n
         block = np.hstack([line, block @ directions[:, is_kept] / np.sqrt(variances[is_kept])])
         blocks.append(block if block.size else np.zeros((column.size, 1)))
     starts = np.cumsum([0, *(block.shape[1] for block in blocks)])
-    return sparse.csc_array(sparse.block_diag(blocks)), starts
+    return sparse.block_diag(list(map(sparse.coo_array, blocks)), format="csc"), starts
 
 
 def shape_scores(X: Any, target: Target, n_jobs: int | None) -> np.ndarray:

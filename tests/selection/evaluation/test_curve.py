@@ -124,7 +124,9 @@ def test_a_raw_table_is_judged_by_its_levels_and_by_what_it_lacks():
     curve = marker_curve(PanelSelector(), X, y, **options)
     assert curve[["linear_r2", "boosted_trees_r2"]].iloc[0].min() > 0.9
     assert marker_curve(PanelSelector(), pl.from_pandas(X), y, **options).equals(curve)
-    towns = make_column_transformer((OneHotEncoder(), make_column_selector(dtype_include=object)))
+    towns = make_column_transformer(
+        (OneHotEncoder(), make_column_selector(dtype_include=["object", "string"]))
+    )
     own = make_pipeline(towns, Ridge())
     X = X[["town", "n1"]]
     assert 0.35 < marker_curve(PanelSelector(), X, y, estimator=own, **options)["score"][0] < 0.6
