@@ -20,6 +20,11 @@ def check_storable(adata: Any, copy: bool) -> None:
         raise ValueError("copy=True would load a backed AnnData whole. Leave copy out.")
 
 
+def layer_names(adata: Any) -> list[str]:
+    """Later versions of anndata list X among the layers, as None."""
+    return [name for name in adata.layers if name is not None]
+
+
 def choose_matrix(adata: Any, layer: str | None, use_raw: bool | None) -> tuple[Any, pd.DataFrame]:
     """Return the matrix asked for and the table of its genes. `.raw` is never read unasked."""
     if use_raw:
@@ -28,12 +33,11 @@ def choose_matrix(adata: Any, layer: str | None, use_raw: bool | None) -> tuple[
         if adata.raw is None:
             raise ValueError("use_raw=True, but adata.raw is empty. Leave use_raw out.")
         return adata.raw.X, _loaded(adata.raw.var)
-    layers = list(filter(None, adata.layers))  # Later versions list X among them, as None.
-    if layer is not None and layer not in layers:
-        raise ValueError(f"layer {layer!r} is not in adata.layers: {layers}.")
+    if layer is not None and layer not in adata.layers:
+        raise ValueError(f"layer {layer!r} is not in adata.layers: {layer_names(adata)}.")
     X = adata.X if layer is None else adata.layers[layer]
     if X is None:
-        raise ValueError(f"adata.X is empty. Pass layer, one of {layers}.")
+        raise ValueError(f"adata.X is empty. Pass layer, one of {layer_names(adata)}.")
     return X, _loaded(adata.var)
 
 

@@ -24,6 +24,7 @@ from skrank.tl._adata import (
     check_storable,
     choose_matrix,
     gene_mask,
+    layer_names,
     saved_keys,
 )
 from skrank.tl._groups import Groups
@@ -205,7 +206,7 @@ def _counts(
     adata: Any, X: Any, values: Values, layer: str | None, is_needed: bool, use_raw: bool
 ) -> tuple[Any, Scale] | None:
     """Return the matrix that gives the counts. A lazy one is read again only if that is asked."""
-    layers = list(filter(None, adata.layers))
+    layers = layer_names(adata)
     if layer is not None:
         if use_raw and not adata.raw.var_names.equals(adata.var_names):
             raise ValueError("counts_layer has adata's genes, but use_raw=True has others.")

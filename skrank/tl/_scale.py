@@ -9,6 +9,7 @@ from skrank._core.checks import check_choice
 from skrank._core.matrix.scale import ASK, Scale, check_scale, read_scale
 from skrank._core.matrix.survey import survey_values
 from skrank.selection._statistics.loads import shows_counts
+from skrank.tl._adata import layer_names
 
 
 class Values(NamedTuple):
@@ -97,7 +98,7 @@ def _ask(adata: Any) -> Scale:
 
 
 def _elsewhere(adata: Any) -> str:
-    layers = [name for name in adata.layers if name is not None]
+    layers = layer_names(adata)
     return f"layer (one of {layers}) or use_raw=True" if layers else "layer or use_raw=True"
 
 

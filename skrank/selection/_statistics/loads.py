@@ -14,19 +14,23 @@ from skrank._core.matrix.survey import survey_values
 
 def count_scale(X: Any, n_jobs: int | None) -> Scale | None:
     """Return the scale of a validated matrix if it holds counts, or shows what they were."""
-    found = read_scale(survey_values(X, n_jobs), "auto", None, None, X.shape[1])
+    found = _apparent_scale(X, n_jobs)
     return found if shows_counts(found) else None
 
 
 def given_scale(counts: Any, name: str, n_jobs: int | None) -> Scale:
     """Return the scale of a matrix that is said to hold counts, unless its values say otherwise."""
-    found = read_scale(survey_values(counts, n_jobs), "auto", None, None, counts.shape[1])
+    found = _apparent_scale(counts, n_jobs)
     if found is not None and not shows_counts(found):
         raise ValueError(
             f"{name} must hold counts, but its values are {found.name} ({found.evidence}). Point "
             "it to the raw counts."
         )
     return found or Scale("counts", None, "given")
+
+
+def _apparent_scale(X: Any, n_jobs: int | None) -> Scale | None:
+    return read_scale(survey_values(X, n_jobs), "auto", None, None, X.shape[1])
 
 
 def shows_counts(scale: Scale | None) -> bool:
